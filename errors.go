@@ -1,0 +1,35 @@
+package mcptasks
+
+import "errors"
+
+// Errors of stores, of the [Manager]'s methods and of the [Client].
+var (
+	// ErrNotFound means that a task is unknown, has expired, or is another owner's.
+	ErrNotFound = errors.New("task not found")
+	// ErrLimit is wrapped by an error that names the limit.
+	ErrLimit = errors.New("limit reached")
+	// ErrEnded means that a task had already ended. It is also the cause that a
+	// handler sees when its task is completed or failed by ID.
+	ErrEnded = errors.New("task has already ended")
+)
+
+// Reasons for which a handler's context ends, as told by [context.Cause].
+var (
+	// ErrCancelled means that the task was cancelled: undo or abort its work.
+	ErrCancelled = errors.New("task was cancelled")
+	// ErrTimedOut means that the task used up its run time; see [WithMaxRunTime].
+	ErrTimedOut = errors.New("task exceeded its run time")
+	// ErrShutdown means that this process is giving the task up, because it is
+	// stopping or has lost the lease. A resumable task goes on elsewhere, so
+	// leave its external work running.
+	ErrShutdown = errors.New("server is going away")
+)
+
+// Errors of a question to the client.
+var (
+	// ErrNoAnswer means that no answer came in time; see [WithInputTimeout].
+	ErrNoAnswer = errors.New("timed out waiting for an answer")
+	// ErrUnsupported means that the client did not declare the capability that
+	// the question needs.
+	ErrUnsupported = errors.New("client lacks the capability")
+)
