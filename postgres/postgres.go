@@ -1,0 +1,111 @@
+// Package postgres keeps tasks in PostgreSQL 14 or later, so that any replica
+// of a server can serve any task and work outlives the replica that began it.
+//
+// [Open] takes the application's pool and returns a store for
+// [mcptasks.WithStore]. Leases and expiry follow the database's clock, limits
+// hold across replicas, and changes cross them by LISTEN/NOTIFY. Resumable
+// tasks that need a worker wait in River, whose tables are the store's own: an
+// application's River client in the same database is not affected.
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/mcptasks/mcptasks"
+)
+
+const defaultSchema = "mcptasks"
+
+// schemaName matches the names that River accepts and SQL does not fold.
+var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
+
+// A Store is an [mcptasks.Store] and an [mcptasks.Dispatcher] on PostgreSQL.
+// It has nothing to close: shut the manager down, then close the pool.
+type Store struct {
+	pool     *pgxpool.Pool
+	schema   string
+	logger   *slog.Logger
+	noListen bool
+}
+
+var (
+	_ mcptasks.Store      = (*Store)(nil)
+	_ mcptasks.Dispatcher = (*Store)(nil)
+)
+
+// An Option configures [Open].
+type Option func(*Store)
+
+// WithSchema names the schema that holds the store's tables, "mcptasks" by
+// default. It must be missing, empty or made by this package, and its name at
+// most 46 lower-case letters, digits and underscores.
+func WithSchema(name string) Option { return func(s *Store) { s.schema = name } }
+
+// WithLogger sets where the store reports the faults that it rides out, such as
+// a lost connection. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(s *Store) { s.logger = logger } }
+
+// WithoutListen is for a pool that goes through a transaction pooler such as
+// PgBouncer, where LISTEN would stick to a connection that others share. Changes
+// made on other replicas are then noticed within a second instead of at once.
+func WithoutListen() Option { return func(s *Store) { s.noListen = true } }
+
+// Open creates or upgrades the store's schema and returns the store. Replicas
+// may call it at the same time. It refuses, and leaves untouched, a schema that
+// a later release has upgraded or that holds someone else's tables.
+//
+// A pool of any size works. Each manager takes one connection out of it to
+// listen on, which then no longer counts against the pool's limit.
+func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
+	s := &Store{pool: pool, schema: defaultSchema, logger: slog.Default()}
+	for _, opt := range opts {
+		opt(s)
+	}
+	switch {
+	case pool == nil:
+		return nil, errors.New("postgres: Open needs a pool, not nil")
+	case s.logger == nil:
+		return nil, errors.New("postgres: WithLogger needs a logger, not nil")
+	case !schemaName.MatchString(s.schema):
+		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.schema)
+	}
+	if err := s.migrate(ctx); err != nil {
+		return nil, fmt.Errorf("postgres: opening schema %q: %w", s.schema, err)
+	}
+	return s, nil
+}
+
+// sql points a statement written for the default schema at the store's own.
+func (s *Store) sql(statement string) string {
+	if s.schema == defaultSchema {
+		return statement
+	}
+	return strings.ReplaceAll(statement, defaultSchema+".", pgx.Identifier{s.schema}.Sanitize()+".")
+}
+
+// key digests names into a UUID. Keys are stored, so this must never change.
+func key(names ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(names, "\x00")))
+	return uuid.UUID(sum[:16]).String()
+}
+
+// namespaceKey is also the name of the namespace's River queue.
+func namespaceKey(namespace string) string { return key(namespace) }
+
+// ownerKey is nil, for NULL, if there is no owner.
+func ownerKey(namespace, owner string) *string {
+	if owner == "" {
+		return nil
+	}
+	return new(key(namespace, owner))
+}
