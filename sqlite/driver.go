@@ -1,0 +1,112 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	codeBusy         = sqlite3.SQLITE_BUSY
+	codeNotADatabase = sqlite3.SQLITE_NOTADB
+
+	lockRetry   = time.Millisecond
+	lockTimeout = 10 * time.Second
+)
+
+// hasCode reports whether err is SQLite's, with a given primary result code.
+func hasCode(err error, code int) bool {
+	var e *sqlite.Error
+	return errors.As(err, &e) && e.Code()&0xff == code
+}
+
+// whileLocked calls try until no other process is in its way. SQLite's own busy
+// timeout does not cover the switch to a write-ahead log, and backs off so far
+// that it seldom finds the gap between a busy process's transactions.
+func whileLocked(ctx context.Context, try func() error) error {
+	for start := time.Now(); ; {
+		err := try()
+		if !hasCode(err, codeBusy) {
+			return err
+		}
+		if time.Since(start) > lockTimeout {
+			return fmt.Errorf("another process has held the file for %v: %w", lockTimeout, err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(lockRetry):
+		}
+	}
+}
+
+// statements runs SQL on a pool or a connection, and compiles each text once.
+type statements struct {
+	db interface {
+		PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+	}
+	compiled sync.Map // string → *sql.Stmt
+}
+
+func (s *statements) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	stmt, ok := s.compiled.Load(query)
+	if !ok {
+		fresh, err := s.db.PrepareContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if stmt, ok = s.compiled.LoadOrStore(query, fresh); ok {
+			fresh.Close()
+		}
+	}
+	return stmt.(*sql.Stmt), nil
+}
+
+func (s *statements) close() {
+	for _, stmt := range s.compiled.Range {
+		stmt.(*sql.Stmt).Close()
+	}
+}
+
+func (s *statements) exec(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	stmt, err := s.prepare(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.ExecContext(ctx, args...)
+}
+
+// one scans the first row into dest, or returns [sql.ErrNoRows].
+func (s *statements) one(ctx context.Context, dest []any, query string, args ...any) error {
+	stmt, err := s.prepare(ctx, query)
+	if err != nil {
+		return err
+	}
+	return stmt.QueryRowContext(ctx, args...).Scan(dest...)
+}
+
+// each scans every row into dest, and calls scanned after each.
+func (s *statements) each(ctx context.Context, dest []any, scanned func(), query string, args ...any) error {
+	stmt, err := s.prepare(ctx, query)
+	if err != nil {
+		return err
+	}
+	rows, err := stmt.QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		scanned()
+	}
+	return rows.Err()
+}

@@ -1,0 +1,99 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+const (
+	// private is the mode of a new file. SQLite gives its side files the same.
+	private fs.FileMode = 0o600
+
+	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
+	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
+	// reaches the disk. The size limit shrinks the log after a large result.
+	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)" +
+		"&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
+)
+
+// creating keeps this process from opening a file that it is still creating,
+// since closing any descriptor of a file drops all the process's locks on it.
+var creating sync.Mutex
+
+// ensureFile creates a file if there is none, and returns its real path.
+func ensureFile(path string) (string, error) {
+	if path == "" || path == ":memory:" {
+		return "", errors.New("a file path is needed; without a file, use mcptasks.NewMemoryStore")
+	}
+	creating.Lock()
+	defer creating.Unlock()
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, private)
+	if err == nil {
+		err = f.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	if !info.Mode().IsRegular() {
+		return "", errors.New("not a regular file")
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+func connect(path, options string) (*sql.DB, error) {
+	// A Windows path needs the leading slash too.
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
+	return sql.Open("sqlite", uri.String())
+}
+
+// inspect returns a file's schema version, and changes nothing.
+func inspect(ctx context.Context, path string) (int, error) {
+	// On closing, a connection that could write folds a log that it found into
+	// the file, and one that could not leaves behind a log that it made.
+	options := readOptions
+	if _, err := os.Stat(path + "-wal"); err == nil {
+		options = strings.Replace(options, "mode=rw", "mode=ro", 1)
+	}
+	db, err := connect(path, options)
+	if err != nil {
+		return 0, err
+	}
+	defer db.Close()
+	return schemaVersion(ctx, db)
+}
+
+// writeConn returns a connection to a file that it has made ready for use.
+func writeConn(ctx context.Context, db *sql.DB, version int) (conn *sql.Conn, err error) {
+	err = whileLocked(ctx, func() error {
+		if conn, err = db.Conn(ctx); err != nil {
+			return err
+		}
+		var mode string
+		err = conn.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
+		if err == nil && mode != "wal" {
+			err = errors.New("the file system does not support a write-ahead log")
+		}
+		if err == nil && version < len(migrations) {
+			err = migrate(ctx, conn)
+		}
+		if err != nil {
+			conn.Close()
+		}
+		return err
+	})
+	return conn, err
+}

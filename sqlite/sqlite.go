@@ -1,0 +1,107 @@
+// Package sqlite keeps the tasks of package mcptasks in one file, so that they
+// survive a restart. It needs no server and no cgo.
+//
+//	store, err := sqlite.Open(ctx, "tasks.db")
+//	...
+//	defer store.Close()
+//	tasks := mcptasks.New(mcptasks.WithStore(store))
+//	defer tasks.Shutdown(ctx)
+//
+// Every write is synced to disk before it is reported, and concurrent writes
+// share a sync. Processes on one machine may share a file, which must not be on
+// a network file system.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/mcptasks/mcptasks"
+)
+
+// maxReaders bounds the connections that read, each with a page cache of 2 MB.
+const maxReaders = 8
+
+var errClosed = errors.New("the store is closed")
+
+// A Store is an [mcptasks.Store] in a SQLite file.
+//
+// A write whose context ends while it is being synced returns the context's
+// error, and may have been made all the same.
+type Store struct {
+	readers *statements
+	writer  *writer
+	close   func() error
+}
+
+var _ mcptasks.Store = (*Store)(nil)
+
+// Open opens the file at path, whose directory must exist. It creates a missing
+// file, readable by this user only, and migrates one that an older version of
+// this package wrote. It refuses any other file and leaves it untouched.
+//
+// The context covers opening only.
+func Open(ctx context.Context, path string) (*Store, error) {
+	s, err := open(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, path string) (*Store, error) {
+	path, err := ensureFile(path)
+	if err != nil {
+		return nil, err
+	}
+	version, err := inspect(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if version == 0 { // somebody else may have made the blank file
+		if err := os.Chmod(path, private); err != nil {
+			return nil, err
+		}
+	}
+
+	writes, err := connect(path, writeOptions)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := writeConn(ctx, writes, version)
+	if err != nil {
+		return nil, errors.Join(err, writes.Close())
+	}
+	reads, err := connect(path, readOptions)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close(), writes.Close())
+	}
+	reads.SetMaxOpenConns(maxReaders)
+	reads.SetMaxIdleConns(maxReaders)
+
+	s := &Store{readers: &statements{db: reads}, writer: startWriter(conn)}
+	s.close = sync.OnceValue(func() error {
+		s.writer.stop()
+		return errors.Join(reads.Close(), conn.Close(), writes.Close())
+	})
+	return s, nil
+}
+
+// Close waits for the writes being synced, fails the others, and releases the
+// file. Shut the manager down first, so that it can hand its tasks over.
+func (s *Store) Close() error { return wrap("close", s.close()) }
+
+// wrap says where an error of the database came from.
+func wrap(operation string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		return mcptasks.ErrNotFound
+	}
+	return fmt.Errorf("sqlite: %s: %w", operation, err)
+}

@@ -1,0 +1,187 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/mcptasks/mcptasks"
+)
+
+// purgeBatch is how many records are deleted before other writes get a turn.
+const purgeBatch = 100
+
+// Create implements [mcptasks.Store].
+func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byte, quota mcptasks.Quota) (mcptasks.Record, error) {
+	return submit(ctx, s.writer, "create", func(tx transaction) (mcptasks.Record, error) {
+		total, owned, err := tx.unfinished(rec)
+		if err != nil {
+			return rec, err
+		}
+		if err := quota.Check(rec.Owner, total, owned); err != nil {
+			return rec, refusal{err}
+		}
+
+		stored := rec
+		stored.Version, stored.CreatedAt = 1, now()
+		stored.UpdatedAt = stored.CreatedAt.Add(rec.UpdatedAt.Sub(rec.CreatedAt))
+		if !rec.DueAt.IsZero() {
+			stored.DueAt = stored.CreatedAt.Add(rec.DueAt.Sub(rec.CreatedAt))
+		}
+		key, err := tx.insert("INSERT INTO tasks ("+fixedColumns+", "+editedColumns+`, outcome)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			append([]any{rec.Namespace, rec.ID, rec.Owner, rec.Tool, stored.CreatedAt.UnixMicro()}, edited(stored)...)...)
+		if err != nil {
+			return rec, err
+		}
+		if err := tx.appendJournal(key, 0, journal); err != nil {
+			return rec, err
+		}
+		if err := tx.count(rec, weight(rec)); err != nil {
+			return rec, err
+		}
+		return stored, tx.announce(stored)
+	})
+}
+
+// Update implements [mcptasks.Store].
+func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*mcptasks.Edit) error) (mcptasks.Record, error) {
+	guard := editGuard{edit: edit}
+	defer guard.leave()
+	return submit(ctx, s.writer, "update", func(tx transaction) (mcptasks.Record, error) {
+		r, err := find(context.Background(), tx.statements, namespace, id)
+		if errors.Is(err, sql.ErrNoRows) {
+			err = refusal{mcptasks.ErrNotFound}
+		}
+		if err != nil {
+			return r.rec, err
+		}
+		e := mcptasks.Edit{Record: r.record(), Now: now()}
+		if err := guard.call(&e); err != nil {
+			return r.rec, refusal{err}
+		}
+		e.Record.Version = r.rec.Version + 1
+		return e.Record, tx.update(r, e)
+	})
+}
+
+func (tx transaction) update(old *row, e mcptasks.Edit) error {
+	err := tx.run("UPDATE tasks SET ("+editedColumns+", outcome) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE key = ?",
+		append(edited(e.Record), old.key)...)
+	if err != nil {
+		return err
+	}
+	var length int
+	if e.ClearJournal {
+		err = tx.run("DELETE FROM journal WHERE task = ?", old.key)
+	} else if len(e.Append) > 0 {
+		err = tx.scan([]any{&length}, "SELECT coalesce(max(position) + 1, 0) FROM journal WHERE task = ?", old.key)
+	}
+	if err != nil {
+		return err
+	}
+	if err := tx.appendJournal(old.key, length, e.Append); err != nil {
+		return err
+	}
+	if err := tx.count(old.rec, weight(e.Record)-weight(old.rec)); err != nil {
+		return err
+	}
+	return tx.announce(e.Record)
+}
+
+func (tx transaction) appendJournal(key int64, length int, entries [][]byte) error {
+	for i, entry := range entries {
+		if err := tx.run("INSERT INTO journal (task, position, entry) VALUES (?, ?, ?)", key, length+i, entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An editGuard lets the writer's goroutine call an edit as if it were the
+// caller's: not after the caller has left, and with a panic raised there.
+type editGuard struct {
+	mu       sync.Mutex
+	edit     func(*mcptasks.Edit) error // nil once the caller has left
+	panicked any
+}
+
+var errNotEdited = errors.New("the edit did not return")
+
+func (g *editGuard) call(e *mcptasks.Edit) (err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err = errNotEdited
+	if g.edit == nil || g.panicked != nil {
+		return err
+	}
+	defer func() { g.panicked = recover() }()
+	return g.edit(e)
+}
+
+func (g *editGuard) leave() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.edit = nil; g.panicked != nil {
+		panic(g.panicked)
+	}
+}
+
+// Renew implements [mcptasks.Store].
+func (s *Store) Renew(ctx context.Context, namespace string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
+	if len(held) == 0 {
+		return nil, nil
+	}
+	pairs := make([][2]any, len(held))
+	for i, stamp := range held {
+		pairs[i] = [2]any{stamp.ID, stamp.Epoch}
+	}
+	list, err := json.Marshal(pairs)
+	if err != nil {
+		return nil, wrap("renew", err)
+	}
+	return submit(ctx, s.writer, "renew", func(tx transaction) ([]mcptasks.Stamp, error) {
+		renewed, stamp := make([]mcptasks.Stamp, 0, len(held)), mcptasks.Stamp{Phase: mcptasks.PhaseHeld}
+		err := tx.each(context.Background(), []any{&stamp.ID, &stamp.Epoch, &stamp.Version},
+			func() { renewed = append(renewed, stamp) }, `
+			UPDATE tasks SET due_at = ? WHERE key IN (
+				SELECT t.key FROM json_each(?) AS held CROSS JOIN tasks AS t INDEXED BY tasks_by_id
+				WHERE t.id = held.value ->> 0 AND namespace = ? AND epoch = held.value ->> 1 AND phase = 'held')
+			RETURNING id, epoch, version`, now().Add(lease).UnixMicro(), string(list), namespace)
+		return renewed, err
+	})
+}
+
+// Purge implements [mcptasks.Store]. The file does not shrink: new tasks reuse
+// the space.
+func (s *Store) Purge(ctx context.Context, limit int) (int, error) {
+	const expired = "SELECT key FROM tasks INDEXED BY tasks_by_expiry WHERE phase = 'ended' AND due_at <= ?" +
+		" ORDER BY due_at LIMIT max(?, 0)"
+	purged := 0
+	for purged < limit {
+		// Look first, so that an idle process never takes the write lock.
+		var wanted bool
+		if err := s.readers.one(ctx, []any{&wanted}, "SELECT EXISTS ("+expired+")", now().UnixMicro(), 1); err != nil || !wanted {
+			return purged, wrap("purge", err)
+		}
+		n, err := submit(ctx, s.writer, "purge", func(tx transaction) (int64, error) {
+			args := []any{now().UnixMicro(), min(limit-purged, purgeBatch)}
+			if err := tx.run("DELETE FROM journal WHERE task IN ("+expired+")", args...); err != nil {
+				return 0, err
+			}
+			result, err := tx.exec(context.Background(), "DELETE FROM tasks WHERE key IN ("+expired+")", args...)
+			if err != nil {
+				return 0, err
+			}
+			return result.RowsAffected()
+		})
+		if err != nil {
+			return purged, err
+		}
+		purged += int(n)
+	}
+	return purged, nil
+}
