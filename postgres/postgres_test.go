@@ -71,6 +71,30 @@ func count(tb testing.TB, pool *pgxpool.Pool, from string) (n int) {
 	return n
 }
 
+func awaitCount(tb testing.TB, pool *pgxpool.Pool, want int, from string) {
+	tb.Helper()
+	for deadline := time.Now().Add(patience); count(tb, pool, from) != want; time.Sleep(tick) {
+		require.True(tb, time.Now().Before(deadline), "waiting for %d rows of %s", want, from)
+	}
+}
+
+// background runs f until the test ends.
+func background(tb testing.TB, f func(context.Context) error) {
+	done := make(chan error, 1)
+	go func() { done <- f(tb.Context()) }()
+	tb.Cleanup(func() { require.ErrorIs(tb, next(tb, done), context.Canceled) })
+}
+
+func next[T any](tb testing.TB, values <-chan T) (value T) {
+	tb.Helper()
+	select {
+	case value = <-values:
+	case <-time.After(patience):
+		require.FailNow(tb, "nothing happened for "+patience.String())
+	}
+	return value
+}
+
 func newRecord(phase mcptasks.Phase) mcptasks.Record {
 	now := time.Now()
 	return mcptasks.Record{

@@ -109,6 +109,16 @@ CREATE TRIGGER moved BEFORE UPDATE ON mcptasks.tasks
 CREATE TRIGGER deleted BEFORE DELETE ON mcptasks.tasks
     FOR EACH ROW WHEN (OLD.phase <> 'ended') EXECUTE FUNCTION mcptasks.change_phase();
 
+-- River's fetch keeps its jobs locked until the server has sent them all. This
+-- drops a client that stops reading midway, instead of waiting for it to wake.
+CREATE FUNCTION mcptasks.limit_stall() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL tcp_user_timeout = '5s';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER limit_stall BEFORE UPDATE ON mcptasks.river_job EXECUTE FUNCTION mcptasks.limit_stall();
+
 -- Adds to a usage, locks it and returns it. A namespace is locked before its owners.
 CREATE FUNCTION mcptasks.add_usage(_key uuid, _tasks bigint) RETURNS bigint LANGUAGE plpgsql STRICT AS $$
 BEGIN
