@@ -3,8 +3,22 @@ module github.com/mcptasks/mcptasks/e2e
 go 1.26.0
 
 require (
+	github.com/google/uuid v1.6.0
 	github.com/mark3labs/mcp-go v1.10.0
 	github.com/stretchr/testify v1.11.1
+)
+
+require (
+	github.com/anishathalye/porcupine v1.3.1
+	github.com/dustin/go-humanize v1.1.0 // indirect
+	github.com/mattn/go-isatty v0.0.24 // indirect
+	github.com/ncruces/go-strftime v1.1.0 // indirect
+	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
+	golang.org/x/sys v0.49.0 // indirect
+	modernc.org/libc v1.80.1 // indirect
+	modernc.org/mathutil v1.7.1 // indirect
+	modernc.org/memory v1.12.1 // indirect
+	modernc.org/sqlite v1.63.0 // indirect
 )
 
 require (
@@ -12,6 +26,7 @@ require (
 	github.com/google/jsonschema-go v0.4.2 // indirect
 	github.com/pmezard/go-difflib v1.0.0 // indirect
 	github.com/mcptasks/mcptasks v0.0.0-20261225170822-5348bdf0f4e6
+	github.com/mcptasks/mcptasks/sqlite v0.0.0-20261225172704-f7c4a1f37860
 	github.com/spf13/cast v1.7.1 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
@@ -20,3 +35,5 @@ require (
 replace github.com/mcptasks/mcptasks => ../
 
 ignore node_modules
+
+replace github.com/mcptasks/mcptasks/sqlite => ../sqlite

@@ -1,0 +1,28 @@
+// Package linear checks that concurrent operations on a task are linearizable:
+// that each takes effect at one moment between its call and its return.
+package linear
+
+import (
+	"flag"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks"
+)
+
+var (
+	seed   = flag.Uint64("linear.seed", 1, "seed of the linearizability check's calls")
+	rounds = flag.Int("linear.rounds", 50, "tasks that the linearizability check races over")
+)
+
+// Check races clients that get, answer, cancel and complete tasks while those
+// expire. A and b are handles on the same storage, as two processes would hold.
+func Check(t *testing.T, a, b mcptasks.Store) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(*seed, 0))
+	for round := range *rounds {
+		require.NoError(t, raceStores(t.Context(), random, a, b), "round %d of -linear.seed=%d", round, *seed)
+	}
+}
