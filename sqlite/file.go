@@ -20,7 +20,7 @@ const (
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
 	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)" +
-		"&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
+		"&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
 )
 
 // creating keeps this process from opening a file that it is still creating,
@@ -47,6 +47,9 @@ func ensureFile(path string) (string, error) {
 	}
 	if !info.Mode().IsRegular() {
 		return "", errors.New("not a regular file")
+	}
+	if info.Size() == 1 { // SQLite would take it for empty
+		return "", errForeign
 	}
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return "", err

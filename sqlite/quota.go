@@ -1,6 +1,18 @@
 package sqlite
 
-import "github.com/mcptasks/mcptasks"
+import (
+	"database/sql"
+	"errors"
+
+	"github.com/mcptasks/mcptasks"
+)
+
+// A scope names a row of the unfinished table.
+type scope struct{ namespace, owner string }
+
+// A tally is such a row as a transaction found it and as it will leave it. Being
+// read and written once, it costs a batch no more than it costs one write.
+type tally struct{ stored, count int }
 
 // weight is what a record counts for in a quota.
 func weight(rec mcptasks.Record) int {
@@ -10,28 +22,49 @@ func weight(rec mcptasks.Record) int {
 	return 1
 }
 
-// unfinished returns the counts of a record's namespace and of its owner.
-func (tx transaction) unfinished(rec mcptasks.Record) (total, owned int, err error) {
-	err = tx.scan([]any{&total, &owned}, `SELECT
-		coalesce((SELECT count FROM unfinished WHERE namespace = ?1 AND owner = ''), 0),
-		coalesce((SELECT count FROM unfinished WHERE namespace = ?1 AND owner = ?2), 0)`, rec.Namespace, rec.Owner)
-	return total, owned, err
+func (tx transaction) tally(s scope) (*tally, error) {
+	if t := tx.tallies[s]; t != nil {
+		return t, nil
+	}
+	var count int
+	err := tx.scan([]any{&count}, "SELECT count FROM unfinished WHERE namespace = ? AND owner = ?", s.namespace, s.owner)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return nil, err
+	}
+	tx.tallies[s] = &tally{count, count}
+	return tx.tallies[s], nil
 }
 
-// count adds to the counts of a record's namespace and of its owner.
-func (tx transaction) count(rec mcptasks.Record, delta int) error {
-	if delta == 0 {
-		return nil
+// count adds to the unfinished tasks of a record's namespace and of its owner.
+// It refuses if there is a quota and that has no room.
+func (tx transaction) count(rec mcptasks.Record, delta int, quota *mcptasks.Quota) error {
+	total, err := tx.tally(scope{rec.Namespace, ""})
+	if err != nil {
+		return err
 	}
-	owners := []string{"", rec.Owner}
-	if rec.Owner == "" {
-		owners = owners[:1]
+	owned, err := tx.tally(scope{rec.Namespace, rec.Owner})
+	if err != nil {
+		return err
 	}
-	for _, owner := range owners {
-		err := tx.run(`INSERT INTO unfinished (namespace, owner, count) VALUES (?, ?, ?)
-			ON CONFLICT DO UPDATE SET count = count + excluded.count`, rec.Namespace, owner, delta)
-		if err == nil && delta < 0 {
-			err = tx.run("DELETE FROM unfinished WHERE namespace = ? AND owner = ? AND count = 0", rec.Namespace, owner)
+	if quota != nil {
+		if err := quota.Check(rec.Owner, total.count, owned.count); err != nil {
+			return refusal{err}
+		}
+	}
+	if total.count += delta; owned != total {
+		owned.count += delta
+	}
+	return nil
+}
+
+func (tx transaction) saveTallies() (err error) {
+	for s, t := range tx.tallies {
+		switch t.count {
+		case t.stored:
+		case 0:
+			err = tx.run("DELETE FROM unfinished WHERE namespace = ? AND owner = ?", s.namespace, s.owner)
+		default:
+			err = tx.run("REPLACE INTO unfinished (namespace, owner, count) VALUES (?, ?, ?)", s.namespace, s.owner, t.count)
 		}
 		if err != nil {
 			return err

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"context"
 	"path/filepath"
 	"testing"
 	"time"
@@ -35,11 +34,24 @@ func newRecord() mcptasks.Record {
 	}
 }
 
-func mustCreate(t testing.TB, s *Store, journal ...[]byte) mcptasks.Record {
+func mustCreate(t testing.TB, s *Store) mcptasks.Record {
 	t.Helper()
-	rec, err := s.Create(context.Background(), newRecord(), journal, roomy)
+	rec, err := s.Create(t.Context(), newRecord(), nil, roomy)
 	require.NoError(t, err)
 	return rec
+}
+
+func number(t testing.TB, s *Store, query string) (n int) {
+	t.Helper()
+	assert.NoError(t, s.readers.one(t.Context(), []any{&n}, query))
+	return n
+}
+
+func assertIntact(t testing.TB, s *Store) {
+	t.Helper()
+	var verdict string
+	require.NoError(t, s.readers.one(t.Context(), []any{&verdict}, "PRAGMA integrity_check"))
+	assert.Equal(t, "ok", verdict)
 }
 
 func TestContract(t *testing.T) {

@@ -25,7 +25,10 @@ type writer struct {
 
 // A transaction is the write connection while it holds the lock. Its statements
 // are never interrupted, since that would roll back the whole batch.
-type transaction struct{ *statements }
+type transaction struct {
+	*statements
+	tallies map[scope]*tally
+}
 
 // A write is one caller's part of a transaction.
 type write struct {
@@ -41,7 +44,11 @@ type write struct {
 type refusal struct{ error }
 
 func startWriter(conn *sql.Conn) *writer {
-	w := &writer{tx: transaction{&statements{db: conn}}, queue: make(chan *write), stopped: make(chan struct{})}
+	w := &writer{
+		tx:      transaction{&statements{db: conn}, map[scope]*tally{}},
+		queue:   make(chan *write),
+		stopped: make(chan struct{}),
+	}
 	w.life, w.cancel = context.WithCancelCause(context.Background())
 	w.committed.Store(new(make(chan struct{})))
 	go w.run()
@@ -121,6 +128,7 @@ func (w *writer) attempt(first *write, more <-chan *write) (batch []*write, err 
 		return batch, err
 	}
 	defer func() {
+		clear(w.tx.tallies)
 		if err != nil {
 			_ = w.tx.run("ROLLBACK") // after some errors SQLite has done so itself
 		}
@@ -148,6 +156,9 @@ func (w *writer) attempt(first *write, more <-chan *write) (batch []*write, err 
 			default:
 			}
 		}
+	}
+	if err := w.tx.saveTallies(); err != nil {
+		return batch, err
 	}
 	return batch, w.tx.run("COMMIT")
 }

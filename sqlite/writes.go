@@ -17,14 +17,9 @@ const purgeBatch = 100
 // Create implements [mcptasks.Store].
 func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byte, quota mcptasks.Quota) (mcptasks.Record, error) {
 	return submit(ctx, s.writer, "create", func(tx transaction) (mcptasks.Record, error) {
-		total, owned, err := tx.unfinished(rec)
-		if err != nil {
+		if err := tx.count(rec, weight(rec), &quota); err != nil {
 			return rec, err
 		}
-		if err := quota.Check(rec.Owner, total, owned); err != nil {
-			return rec, refusal{err}
-		}
-
 		stored := rec
 		stored.Version, stored.CreatedAt = 1, now()
 		stored.UpdatedAt = stored.CreatedAt.Add(rec.UpdatedAt.Sub(rec.CreatedAt))
@@ -38,9 +33,6 @@ func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byt
 			return rec, err
 		}
 		if err := tx.appendJournal(key, 0, journal); err != nil {
-			return rec, err
-		}
-		if err := tx.count(rec, weight(rec)); err != nil {
 			return rec, err
 		}
 		return stored, tx.announce(stored)
@@ -86,8 +78,10 @@ func (tx transaction) update(old *row, e mcptasks.Edit) error {
 	if err := tx.appendJournal(old.key, length, e.Append); err != nil {
 		return err
 	}
-	if err := tx.count(old.rec, weight(e.Record)-weight(old.rec)); err != nil {
-		return err
+	if delta := weight(e.Record) - weight(old.rec); delta != 0 {
+		if err := tx.count(old.rec, delta, nil); err != nil {
+			return err
+		}
 	}
 	return tx.announce(e.Record)
 }
