@@ -91,16 +91,15 @@ func (s *Store) Renew(ctx context.Context, namespace string, held []mcptasks.Sta
 	for i, stamp := range held {
 		ids[i], epochs[i] = stamp.ID, stamp.Epoch
 	}
-	var versions []int64
-	if err := s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.renew_leases($1, $2, $3, $4, NULL)`),
-		namespace, ids, epochs, interval(lease)).Scan(&versions); err != nil {
+	var places, versions []int64
+	if err := s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.renew_leases($1, $2, $3, $4, NULL, NULL)`),
+		namespace, ids, epochs, interval(lease)).Scan(&places, &versions); err != nil {
 		return nil, fmt.Errorf("postgres: renewing leases: %w", err)
 	}
-	renewed := make([]mcptasks.Stamp, 0, len(held))
-	for i, version := range versions {
-		if version != 0 {
-			renewed = append(renewed, mcptasks.Stamp{ID: ids[i], Phase: mcptasks.PhaseHeld, Epoch: epochs[i], Version: version})
-		}
+	renewed := make([]mcptasks.Stamp, len(places))
+	for i, place := range places {
+		renewed[i] = held[place-1]
+		renewed[i].Phase, renewed[i].Version = mcptasks.PhaseHeld, versions[i]
 	}
 	return renewed, nil
 }

@@ -85,7 +85,7 @@ func TestOwnersMayBeLongerThanAnIndexEntry(t *testing.T) {
 func TestRenewSpansSlices(t *testing.T) {
 	store := open(t, connect(t, database(t)))
 	var held, want []mcptasks.Stamp
-	for i := range 450 {
+	for i := range 1100 {
 		stamp := create(t, store, mcptasks.PhaseHeld).Stamp()
 		if i%7 == 0 {
 			stamp.Epoch++
@@ -96,7 +96,7 @@ func TestRenewSpansSlices(t *testing.T) {
 	}
 	renewed, err := store.Renew(t.Context(), "", held, time.Hour)
 	require.NoError(t, err)
-	assert.Equal(t, want, renewed)
+	assert.ElementsMatch(t, want, renewed)
 	renewed, err = store.Renew(t.Context(), "", nil, time.Hour)
 	require.NoError(t, err)
 	assert.Empty(t, renewed)

@@ -257,29 +257,34 @@ BEGIN
     COMMIT;
 END $$;
 
--- Extends leases, and returns the version of each task, or 0 if it is not held
--- at that epoch. It commits in slices so that no writer waits for all of them.
+-- Extends the leases that are held at the given epochs, and returns their places
+-- in _ids, from 1, with their tasks' versions. It commits in slices so that no
+-- writer waits for all of them.
 CREATE PROCEDURE mcptasks.renew_leases(
-    _namespace text, _ids text[], _epochs bigint[], _lease interval, OUT _versions bigint[]
+    _namespace text, _ids text[], _epochs bigint[], _lease interval, OUT _places bigint[], OUT _versions bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _version bigint;
-    _id      text;
-    _i       integer := 0;
+    part record;
 BEGIN
-    _versions := '{}';
-    FOREACH _id IN ARRAY _ids LOOP
-        IF _i % 200 = 0 THEN
-            SET LOCAL synchronous_commit = off; -- the last commit flushes for all
-            COMMIT;
-            SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-            SET LOCAL enable_seqscan = off;
-        END IF;
-        _i := _i + 1;
-        UPDATE mcptasks.leases SET due_at = clock_timestamp() + _lease
-        WHERE id = _id AND namespace = _namespace AND epoch = _epochs[_i]
-        RETURNING version INTO _version;
-        _versions[_i] := coalesce(_version, 0);
+    FOR part IN
+        SELECT array_agg(id) AS ids, array_agg(epoch) AS epochs, array_agg(place) AS places
+        FROM unnest(_ids, _epochs) WITH ORDINALITY held (id, epoch, place) GROUP BY place / 500
+    LOOP
+        SET LOCAL synchronous_commit = off; -- the last commit flushes for all
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL enable_seqscan = off;
+        SET LOCAL enable_hashjoin = off;
+        SET LOCAL enable_mergejoin = off;
+        WITH renewed AS (
+            UPDATE mcptasks.leases l SET due_at = now() + _lease
+            FROM unnest(part.ids, part.epochs, part.places) held (id, epoch, place)
+            WHERE l.id = held.id AND l.namespace = _namespace AND l.epoch = held.epoch
+            RETURNING place, version
+        )
+        SELECT array_agg(place) AS places, array_agg(version) AS versions INTO part FROM renewed;
+        _places := _places || part.places;
+        _versions := _versions || part.versions;
     END LOOP;
     COMMIT;
 END $$;
