@@ -28,8 +28,8 @@ func benchStore(b *testing.B) (*postgres.Store, *pgxpool.Pool) {
 }
 
 // clone copies a task n times in SQL, which is far quicker than n calls of Create.
-func clone(b *testing.B, pool *pgxpool.Pool, id string, n int) {
-	exec(b, pool, `
+func clone(tb testing.TB, pool *pgxpool.Pool, id string, n int) {
+	exec(tb, pool, `
 		WITH copies AS (
 			INSERT INTO mcptasks.tasks (id, created_at, updated_at, due_at, epoch, version, retention_ns, progress, total,
 				journal_length, namespace_key, owner_key, namespace, owner, tool, phase, status, message, state)
@@ -37,8 +37,16 @@ func clone(b *testing.B, pool *pgxpool.Pool, id string, n int) {
 				0, namespace_key, owner_key, namespace, owner, tool, phase, status, message, state
 			FROM mcptasks.tasks, generate_series(1, $2::int) i WHERE id = $1 RETURNING *)
 		INSERT INTO mcptasks.leases SELECT now() + '1 hour', epoch, version, id, namespace FROM copies WHERE phase = 'held'`, id, n)
+}
+
+// fill makes a store of n tasks that has had time to settle.
+func fill(b *testing.B, phase mcptasks.Phase, n int) (*postgres.Store, *pgxpool.Pool) {
+	store, pool := benchStore(b)
+	clone(b, pool, create(b, store, phase).ID, n-1)
+	require.NoError(b, sweep(b, store))
 	exec(b, pool, "VACUUM ANALYZE")
 	exec(b, pool, "CHECKPOINT")
+	return store, pool
 }
 
 // all pages through every task.
@@ -105,8 +113,7 @@ func BenchmarkRetained(b *testing.B) {
 	var stores [2]mcptasks.Store
 	var stamps [2][]mcptasks.Stamp
 	for i, n := range []int{10_000, *retained} {
-		store, pool := benchStore(b)
-		clone(b, pool, create(b, store, mcptasks.PhaseEnded).ID, n)
+		store, _ := fill(b, mcptasks.PhaseEnded, n)
 		stores[i], stamps[i] = store, all(b, store)
 	}
 	for name, op := range map[string]func(store mcptasks.Store, someID string) error{
@@ -149,8 +156,7 @@ func sweep(b *testing.B, store mcptasks.Store) error {
 
 // BenchmarkUpkeep measures the standing load of 100,000 running tasks.
 func BenchmarkUpkeep(b *testing.B) {
-	store, pool := benchStore(b)
-	clone(b, pool, create(b, store, mcptasks.PhaseHeld).ID, 100_000-1)
+	store, pool := fill(b, mcptasks.PhaseHeld, 100_000)
 	held := all(b, store)
 	renew := func(b *testing.B) {
 		for share := range slices.Chunk(held, len(held)/10) {

@@ -36,6 +36,9 @@ type Store struct {
 	schema   string
 	logger   *slog.Logger
 	noListen bool
+	// replan runs a query unprepared: a plan cached while a table was small
+	// would go on scanning it after it has grown.
+	replan pgx.QueryExecMode
 }
 
 var (
@@ -78,6 +81,10 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 		return nil, errors.New("postgres: WithLogger needs a logger, not nil")
 	case !schemaName.MatchString(s.schema):
 		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.schema)
+	}
+	config := pool.Config().ConnConfig
+	if s.replan = config.DefaultQueryExecMode; s.replan == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0 {
+		s.replan = pgx.QueryExecModeCacheDescribe
 	}
 	if err := s.migrate(ctx); err != nil {
 		return nil, fmt.Errorf("postgres: opening schema %q: %w", s.schema, err)

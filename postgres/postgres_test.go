@@ -122,7 +122,7 @@ func TestContract(t *testing.T) {
 	pgtest.URL(t) // keeps the server between subtests
 	t.Parallel()
 	for name, configure := range map[string]func(*pgxpool.Config){
-		"defaults": func(*pgxpool.Config) {},
+		"German dates": func(c *pgxpool.Config) { c.ConnConfig.RuntimeParams["datestyle"] = "German" },
 		"one connection, no prepared statements": func(c *pgxpool.Config) {
 			c.MaxConns, c.ConnConfig.DefaultQueryExecMode = 1, pgx.QueryExecModeSimpleProtocol
 		},

@@ -41,7 +41,7 @@ func (s *Store) Get(ctx context.Context, namespace, id string) (mcptasks.Record,
 // read returns a record and the database's time.
 func (s *Store) read(ctx context.Context, namespace, id string) (rec mcptasks.Record, now time.Time, err error) {
 	row := s.pool.QueryRow(ctx, s.sql(`SELECT `+columns+`, outcome, clock_timestamp()
-		FROM mcptasks.tasks WHERE id = $1 AND namespace = $2 AND `+unexpired), id, namespace)
+		FROM mcptasks.find_task($1, $2) WHERE `+unexpired), id, namespace)
 	switch err := scanRecord(row, &rec, &rec.Outcome, &now); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return mcptasks.Record{}, now, mcptasks.ErrNotFound
@@ -55,7 +55,7 @@ func (s *Store) read(ctx context.Context, namespace, id string) (rec mcptasks.Re
 func (s *Store) Journal(ctx context.Context, namespace, id string, skip int) ([][]byte, error) {
 	rows, _ := s.pool.Query(ctx, s.sql(`SELECT position IS NOT NULL, entry
 		FROM mcptasks.tasks t LEFT JOIN mcptasks.journal j ON j.id = t.id AND j.namespace = t.namespace AND position > $3::bigint
-		WHERE t.id = $1 AND t.namespace = $2 AND `+unexpired+` ORDER BY position`), id, namespace, skip)
+		WHERE t.id = $1 AND t.namespace = $2 AND `+unexpired+` ORDER BY position`), s.replan, id, namespace, skip)
 	var (
 		journal [][]byte
 		isEntry bool
@@ -79,7 +79,7 @@ func (s *Store) Journal(ctx context.Context, namespace, id string, skip int) ([]
 // List implements [mcptasks.Store].
 func (s *Store) List(ctx context.Context, q mcptasks.Query) ([]mcptasks.Record, error) {
 	statement, args := listStatement(q)
-	rows, _ := s.pool.Query(ctx, s.sql(statement), args...)
+	rows, _ := s.pool.Query(ctx, s.sql(statement), append([]any{s.replan}, args...)...)
 	page, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (rec mcptasks.Record, err error) {
 		err = scanRecord(row, &rec)
 		return rec, err
@@ -93,11 +93,9 @@ func (s *Store) List(ctx context.Context, q mcptasks.Query) ([]mcptasks.Record, 
 // listStatement spells out only the conditions that q has, so that each shape
 // of query is planned for its own index.
 func listStatement(q mcptasks.Query) (statement string, args []any) {
-	// Not prepared: a plan cached while the tables were small would scan them.
-	args = []any{pgx.QueryExecModeExec}
 	param := func(value any) string {
 		args = append(args, value)
-		return "$" + strconv.Itoa(len(args)-1)
+		return "$" + strconv.Itoa(len(args))
 	}
 
 	from, where := "mcptasks.tasks", unexpired

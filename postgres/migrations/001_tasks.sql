@@ -73,6 +73,12 @@ CREATE TABLE mcptasks.vacancies (
     PRIMARY KEY (namespace_key, serial)
 );
 
+CREATE FUNCTION mcptasks.find_task(_id text, _namespace text) RETURNS SETOF mcptasks.tasks
+LANGUAGE plpgsql STABLE ROWS 1 SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM mcptasks.tasks WHERE id = _id AND namespace = _namespace;
+END $$;
+
 CREATE FUNCTION mcptasks.lease_end(_id text, _namespace text) RETURNS timestamptz
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
@@ -265,26 +271,25 @@ CREATE PROCEDURE mcptasks.renew_leases(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     part record;
+    done record;
 BEGIN
     FOR part IN
-        SELECT array_agg(id) AS ids, array_agg(epoch) AS epochs, array_agg(place) AS places
+        SELECT array_agg(id) AS ids, jsonb_object_agg(epoch || ' ' || id, place) AS places
         FROM unnest(_ids, _epochs) WITH ORDINALITY held (id, epoch, place) GROUP BY place / 500
     LOOP
         SET LOCAL synchronous_commit = off; -- the last commit flushes for all
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         SET LOCAL enable_seqscan = off;
-        SET LOCAL enable_hashjoin = off;
-        SET LOCAL enable_mergejoin = off;
+        -- Not a join, which stale statistics can make quadratic.
         WITH renewed AS (
-            UPDATE mcptasks.leases l SET due_at = now() + _lease
-            FROM unnest(part.ids, part.epochs, part.places) held (id, epoch, place)
-            WHERE l.id = held.id AND l.namespace = _namespace AND l.epoch = held.epoch
-            RETURNING place, version
+            UPDATE mcptasks.leases SET due_at = now() + _lease
+            WHERE id = ANY (part.ids) AND namespace = _namespace AND part.places ? (epoch || ' ' || id)
+            RETURNING (part.places -> (epoch || ' ' || id))::bigint AS place, version
         )
-        SELECT array_agg(place) AS places, array_agg(version) AS versions INTO part FROM renewed;
-        _places := _places || part.places;
-        _versions := _versions || part.versions;
+        SELECT array_agg(place) AS places, array_agg(version) AS versions INTO done FROM renewed;
+        _places := _places || done.places;
+        _versions := _versions || done.versions;
     END LOOP;
     COMMIT;
 END $$;
