@@ -36,6 +36,9 @@ type Store struct {
 	schema   string
 	logger   *slog.Logger
 	noListen bool
+	// turns lets no more requests at the pool than it has connections. The rest
+	// queue here, where a burst of them cannot make a lease's renewal late.
+	turns chan struct{}
 	// replan runs a query unprepared: a plan cached while a table was small
 	// would go on scanning it after it has grown.
 	replan pgx.QueryExecMode
@@ -82,6 +85,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 	case !schemaName.MatchString(s.schema):
 		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.schema)
 	}
+	s.turns = make(chan struct{}, pool.Config().MaxConns)
 	config := pool.Config().ConnConfig
 	if s.replan = config.DefaultQueryExecMode; s.replan == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0 {
 		s.replan = pgx.QueryExecModeCacheDescribe
@@ -90,6 +94,17 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 		return nil, fmt.Errorf("postgres: opening schema %q: %w", s.schema, err)
 	}
 	return s, nil
+}
+
+// inTurn calls f once it is this request's turn at the pool.
+func (s *Store) inTurn(ctx context.Context, f func() error) error {
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+		return f()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // sql points a statement written for the default schema at the store's own.

@@ -19,6 +19,12 @@ const (
 	columns = `id, namespace, owner, tool, phase, epoch, version, status, message, progress, total, created_at, updated_at,
 		CASE phase WHEN 'held' THEN mcptasks.lease_end(id, namespace) ELSE due_at END, retention_ns, state`
 	unexpired = `(phase = 'ended' AND due_at <= now()) IS NOT TRUE`
+
+	readTask = `SELECT ` + columns + `, outcome, clock_timestamp() FROM mcptasks.find_task($1, $2) WHERE ` + unexpired
+	// readJournal gives a task without entries one row that is not an entry.
+	readJournal = `SELECT position IS NOT NULL, entry FROM mcptasks.tasks t
+		LEFT JOIN mcptasks.journal j ON j.id = t.id AND j.namespace = t.namespace AND position > $3::bigint
+		WHERE t.id = $1 AND t.namespace = $2 AND ` + unexpired + ` ORDER BY position`
 )
 
 // scanRecord reads columns into r, and any that follow them into more.
@@ -40,9 +46,10 @@ func (s *Store) Get(ctx context.Context, namespace, id string) (mcptasks.Record,
 
 // read returns a record and the database's time.
 func (s *Store) read(ctx context.Context, namespace, id string) (rec mcptasks.Record, now time.Time, err error) {
-	row := s.pool.QueryRow(ctx, s.sql(`SELECT `+columns+`, outcome, clock_timestamp()
-		FROM mcptasks.find_task($1, $2) WHERE `+unexpired), id, namespace)
-	switch err := scanRecord(row, &rec, &rec.Outcome, &now); {
+	err = s.inTurn(ctx, func() error {
+		return scanRecord(s.pool.QueryRow(ctx, s.sql(readTask), id, namespace), &rec, &rec.Outcome, &now)
+	})
+	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return mcptasks.Record{}, now, mcptasks.ErrNotFound
 	case err != nil:
@@ -53,24 +60,25 @@ func (s *Store) read(ctx context.Context, namespace, id string) (rec mcptasks.Re
 
 // Journal implements [mcptasks.Store].
 func (s *Store) Journal(ctx context.Context, namespace, id string, skip int) ([][]byte, error) {
-	rows, _ := s.pool.Query(ctx, s.sql(`SELECT position IS NOT NULL, entry
-		FROM mcptasks.tasks t LEFT JOIN mcptasks.journal j ON j.id = t.id AND j.namespace = t.namespace AND position > $3::bigint
-		WHERE t.id = $1 AND t.namespace = $2 AND `+unexpired+` ORDER BY position`), s.replan, id, namespace, skip)
 	var (
-		journal [][]byte
-		isEntry bool
-		entry   []byte
+		journal        [][]byte
+		found, isEntry bool
+		entry          []byte
 	)
-	tag, err := pgx.ForEachRow(rows, []any{&isEntry, &entry}, func() error {
-		if isEntry {
-			journal = append(journal, entry)
-		}
-		return nil
+	err := s.inTurn(ctx, func() error {
+		rows, _ := s.pool.Query(ctx, s.sql(readJournal), s.replan, id, namespace, skip)
+		_, err := pgx.ForEachRow(rows, []any{&isEntry, &entry}, func() error {
+			if found = true; isEntry {
+				journal = append(journal, entry)
+			}
+			return nil
+		})
+		return err
 	})
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("postgres: reading a journal: %w", err)
-	case tag.RowsAffected() == 0:
+	case !found:
 		return nil, mcptasks.ErrNotFound
 	}
 	return journal, nil
@@ -79,10 +87,14 @@ func (s *Store) Journal(ctx context.Context, namespace, id string, skip int) ([]
 // List implements [mcptasks.Store].
 func (s *Store) List(ctx context.Context, q mcptasks.Query) ([]mcptasks.Record, error) {
 	statement, args := listStatement(q)
-	rows, _ := s.pool.Query(ctx, s.sql(statement), append([]any{s.replan}, args...)...)
-	page, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (rec mcptasks.Record, err error) {
-		err = scanRecord(row, &rec)
-		return rec, err
+	var page []mcptasks.Record
+	err := s.inTurn(ctx, func() (err error) {
+		rows, _ := s.pool.Query(ctx, s.sql(statement), append([]any{s.replan}, args...)...)
+		page, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (rec mcptasks.Record, err error) {
+			err = scanRecord(row, &rec)
+			return rec, err
+		})
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("postgres: listing tasks: %w", err)

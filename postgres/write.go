@@ -20,13 +20,15 @@ func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byt
 		now          pgtype.Timestamptz
 		total, owned pgtype.Int8
 	)
-	err := s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.create_task(
-		$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, NULL, NULL, NULL)`),
-		rec.ID, rec.Namespace, namespaceKey(rec.Namespace), rec.Owner, ownerKey(rec.Namespace, rec.Owner), rec.Tool,
-		string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
-		updatedAfter, dueAfter, int64(rec.Retention), rec.State, rec.Outcome,
-		journal, quota.Total, quota.PerOwner, s.channel(rec.Namespace),
-	).Scan(&now, &total, &owned)
+	err := s.inTurn(ctx, func() error {
+		return s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.create_task(
+			$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, NULL, NULL, NULL)`),
+			rec.ID, rec.Namespace, namespaceKey(rec.Namespace), rec.Owner, ownerKey(rec.Namespace, rec.Owner), rec.Tool,
+			string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
+			updatedAfter, dueAfter, int64(rec.Retention), rec.State, rec.Outcome,
+			journal, quota.Total, quota.PerOwner, s.channel(rec.Namespace),
+		).Scan(&now, &total, &owned)
+	})
 	if err != nil {
 		return mcptasks.Record{}, fmt.Errorf("postgres: creating a task: %w", err)
 	}
@@ -75,17 +77,19 @@ func (s *Store) swap(ctx context.Context, read mcptasks.Record, e *mcptasks.Edit
 	if keepState {
 		state = nil
 	}
-	err = s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.update_task(
-		$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, NULL)`),
-		read.ID, read.Namespace, read.Version, read.Phase == mcptasks.PhaseHeld, nullable(read.DueAt),
-		string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
-		rec.UpdatedAt, nullable(rec.DueAt), int64(rec.Retention), keepState, state, rec.Outcome,
-		e.ClearJournal, e.Append, s.channel(read.Namespace),
-	).Scan(&written)
+	err = s.inTurn(ctx, func() error {
+		return s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.update_task(
+			$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, NULL)`),
+			read.ID, read.Namespace, read.Version, read.Phase == mcptasks.PhaseHeld, nullable(read.DueAt),
+			string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
+			rec.UpdatedAt, nullable(rec.DueAt), int64(rec.Retention), keepState, state, rec.Outcome,
+			e.ClearJournal, e.Append, s.channel(read.Namespace),
+		).Scan(&written)
+	})
 	return written, err
 }
 
-// Renew implements [mcptasks.Store], in one statement.
+// Renew implements [mcptasks.Store], in one statement that does not wait its turn.
 func (s *Store) Renew(ctx context.Context, namespace string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
 	ids, epochs := make([]string, len(held)), make([]int64, len(held))
 	for i, stamp := range held {

@@ -1,13 +1,16 @@
 package postgres_test
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,8 +85,52 @@ func TestOwnersMayBeLongerThanAnIndexEntry(t *testing.T) {
 	assert.Equal(t, rec.Owner, page[0].Owner)
 }
 
-func TestRenewSpansSlices(t *testing.T) {
-	store := open(t, connect(t, database(t)))
+// A tracer is told of each statement as it starts.
+type tracer func(sql string)
+
+func (f tracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	f(data.SQL)
+	return ctx
+}
+
+func (tracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func TestRenewGoesAheadOfABurst(t *testing.T) {
+	const burst = 500
+	var reads, readsAhead atomic.Int64
+	config := database(t)
+	config.MaxConns, config.ConnConfig.Tracer = 1, tracer(func(sql string) {
+		if strings.HasPrefix(sql, "CALL mcptasks.renew") {
+			readsAhead.Store(reads.Load())
+		} else if strings.Contains(sql, "FROM mcptasks.find_task") {
+			reads.Add(1)
+			time.Sleep(2 * time.Millisecond)
+		}
+	})
+	store := open(t, connect(t, config))
+	rec := create(t, store, mcptasks.PhaseHeld)
+	var started, finished sync.WaitGroup
+	started.Add(burst)
+	for range burst {
+		finished.Go(func() {
+			started.Done()
+			_, err := store.Get(t.Context(), "", rec.ID)
+			assert.NoError(t, err)
+		})
+	}
+	started.Wait()
+	before := reads.Load()
+	_, err := store.Renew(t.Context(), "", []mcptasks.Stamp{rec.Stamp()}, time.Hour)
+	require.NoError(t, err)
+	finished.Wait()
+	assert.Less(t, readsAhead.Load()-before, int64(burst/2))
+}
+
+func TestRenewIsOneStatement(t *testing.T) {
+	var statements atomic.Int64
+	config := database(t)
+	config.ConnConfig.Tracer = tracer(func(string) { statements.Add(1) })
+	store := open(t, connect(t, config))
 	var held, want []mcptasks.Stamp
 	for i := range 1100 {
 		stamp := create(t, store, mcptasks.PhaseHeld).Stamp()
@@ -94,8 +141,10 @@ func TestRenewSpansSlices(t *testing.T) {
 		}
 		held = append(held, stamp)
 	}
+	statements.Store(0)
 	renewed, err := store.Renew(t.Context(), "", held, time.Hour)
 	require.NoError(t, err)
+	assert.EqualValues(t, 1, statements.Load())
 	assert.ElementsMatch(t, want, renewed)
 	renewed, err = store.Renew(t.Context(), "", nil, time.Hour)
 	require.NoError(t, err)
