@@ -17,7 +17,7 @@ var (
 var (
 	// ErrCancelled means that the task was cancelled: undo or abort its work.
 	ErrCancelled = errors.New("task was cancelled")
-	// ErrTimedOut means that the task used up its run time; see [WithMaxRunTime].
+	// ErrTimedOut means that the task used up its run time; see [Limits].
 	ErrTimedOut = errors.New("task exceeded its run time")
 	// ErrShutdown means that this process is giving the task up, because it is
 	// stopping or has lost the lease. A resumable task goes on elsewhere, so
@@ -27,9 +27,16 @@ var (
 
 // Errors of a question to the client.
 var (
-	// ErrNoAnswer means that no answer came in time; see [WithInputTimeout].
+	// ErrNoAnswer means that no answer came in time; see [Limits].
 	ErrNoAnswer = errors.New("timed out waiting for an answer")
 	// ErrUnsupported means that the client did not declare the capability that
 	// the question needs.
 	ErrUnsupported = errors.New("client lacks the capability")
+)
+
+var (
+	errWrongServer = errors.New("mcptasks: this adapter is for a server that was not built with its manager; " +
+		"pass mcptasks.WithTasks(tasks) to that server's server.NewMCPServer")
+	// errStore stands for any failure of the store, whose details go to the log only.
+	errStore = errors.New("the task store is unavailable")
 )

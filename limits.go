@@ -1,12 +1,131 @@
 package mcptasks
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"math"
+	"strings"
 	"time"
+	"unicode/utf8"
 )
 
-// Unlimited lifts the limit of [WithRetention], [WithMaxRunTime] or
-// [WithInputTimeout]. As a task's TTL it means that the task never expires.
+// Unlimited lifts a time limit in [Limits]. As a task's TTL it means that the
+// task never expires.
 const Unlimited time.Duration = math.MaxInt64
 
-const maxMessageBytes = 4 << 10
+// Limits bounds what callers and handlers can use; see [WithLimits]. A field
+// left zero takes its default.
+type Limits struct {
+	// Retention is how long a task stays readable after it ends. Default 1 h.
+	Retention time.Duration
+	// ClientRetention is the most retention that a 2025-11-25 client gets by
+	// asking for a ttl; the least is 1 s. Default 24 h.
+	ClientRetention time.Duration
+	// RunTime is how long a task may be unfinished before it fails and its
+	// handler's context ends with [ErrTimedOut]. Default 24 h.
+	RunTime time.Duration
+	// InputWait is how long a question waits before the asking call returns
+	// [ErrNoAnswer]. Default 1 h.
+	InputWait time.Duration
+
+	// Unfinished is the most tasks that have not ended, over all replicas. Past
+	// it a new task is refused. Default 10,000.
+	Unfinished int
+	// UnfinishedPerOwner is the same for one identified owner. Default 1,000.
+	UnfinishedPerOwner int
+	// Attempts is how many of a resumable task's workers may die before it
+	// fails. A hand-over at shutdown does not count. Default 5.
+	Attempts int
+	// SubscribedTasks is the most task IDs in one subscription. Default 1,000.
+	SubscribedTasks int
+
+	// AnswerBytes bounds the answers in one update. Default 1 MiB.
+	AnswerBytes int
+	// ResultBytes bounds the JSON of a result, of a step's value, and of a task's
+	// open questions together. Default 16 MiB.
+	ResultBytes int
+	// MessageBytes is where a status message is cut. Default 4 KiB.
+	MessageBytes int
+}
+
+const defaultMessageBytes = 4 << 10
+
+// Limits that are not options.
+const (
+	maxSteps         = 10_000
+	maxQuestions     = 10_000 // in a task's life
+	maxOpenQuestions = 100
+	maxNameBytes     = 512 // an owner, a namespace, a step's name, a question's key, a progress token
+	maxSavedBytes    = 64 << 10
+	maxErrorBytes    = 512 // of a cause quoted to a client
+	listPageSize     = 100
+	// Longer durations count as unlimited, so that no sum of times overflows.
+	maxDuration = 100 * 365 * 24 * time.Hour
+)
+
+func (l *Limits) applyDefaults() error {
+	return errors.Join(
+		defaultDuration("Retention", &l.Retention, time.Hour),
+		defaultDuration("ClientRetention", &l.ClientRetention, 24*time.Hour),
+		defaultDuration("RunTime", &l.RunTime, 24*time.Hour),
+		defaultDuration("InputWait", &l.InputWait, time.Hour),
+		defaultLimit("Unfinished", &l.Unfinished, 10_000),
+		defaultLimit("UnfinishedPerOwner", &l.UnfinishedPerOwner, 1_000),
+		defaultLimit("Attempts", &l.Attempts, 5),
+		defaultLimit("SubscribedTasks", &l.SubscribedTasks, 1_000),
+		defaultLimit("AnswerBytes", &l.AnswerBytes, 1<<20),
+		defaultLimit("ResultBytes", &l.ResultBytes, 16<<20),
+		defaultLimit("MessageBytes", &l.MessageBytes, defaultMessageBytes),
+	)
+}
+
+func defaultLimit[T int | time.Duration](name string, limit *T, fallback T) error {
+	if *limit < 0 {
+		return fmt.Errorf("Limits.%s is negative: %v", name, *limit)
+	}
+	*limit = cmp.Or(*limit, fallback)
+	return nil
+}
+
+func defaultDuration(name string, limit *time.Duration, fallback time.Duration) error {
+	if *limit > 0 && *limit < time.Millisecond {
+		return fmt.Errorf("Limits.%s is %v, less than a millisecond; multiply by a unit such as time.Second", name, *limit)
+	}
+	if *limit > maxDuration {
+		*limit = Unlimited
+	}
+	return defaultLimit(name, limit, fallback)
+}
+
+// after returns t plus d, or the zero time, which is never, if d is unlimited.
+func after(t time.Time, d time.Duration) time.Time {
+	if d > maxDuration {
+		return time.Time{}
+	}
+	return t.Add(d)
+}
+
+// reached reports whether a time that may be never has come.
+func reached(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }
+
+// clip makes s text that any store can keep, cut at a character boundary.
+func clip(s string, limit int) string {
+	s = s[:min(len(s), limit+utf8.UTFMax)]
+	s = strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+	if len(s) > limit {
+		for limit > 0 && !utf8.RuneStart(s[limit]) {
+			limit--
+		}
+		s = s[:limit]
+	}
+	return strings.Clone(s) // lets go of a long original
+}
+
+// checkName accepts text that is short and that any store can keep.
+func checkName(what, name string) error {
+	if name == "" || clip(name, maxNameBytes) != name {
+		return fmt.Errorf("%s must be 1 to %d bytes of UTF-8 without NUL", what, maxNameBytes)
+	}
+	return nil
+}

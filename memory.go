@@ -70,7 +70,7 @@ func (r *memoryRecord) record(entries [][]byte) {
 	}
 }
 
-func (r *Record) due(now time.Time) bool { return !r.DueAt.IsZero() && !r.DueAt.After(now) }
+func (r *Record) due(now time.Time) bool { return reached(r.DueAt, now) }
 
 func (r *Record) expired(now time.Time) bool { return r.Phase == PhaseEnded && r.due(now) }
 
@@ -187,7 +187,7 @@ func (s *memoryStore) Update(_ context.Context, namespace, id string, edit func(
 	owner := space.owners[r.Owner]
 	growth := next.size() - r.size()
 	// A short message always fits, so that a task can end and say why.
-	if len(e.Append) > 0 || growth > 2*maxMessageBytes {
+	if len(e.Append) > 0 || growth > 2*defaultMessageBytes {
 		if err := s.room(owner, growth, 2); err != nil {
 			return Record{}, err
 		}

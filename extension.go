@@ -1,0 +1,105 @@
+package mcptasks
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// This file is a task as the extension of 2026-07-28 shows it.
+
+const (
+	extensionID                           = "io.modelcontextprotocol/tasks"
+	methodTasksUpdate      mcp.MCPMethod  = "tasks/update"
+	methodTaskNotification                = "notifications/tasks"
+	resultTypeTask         mcp.ResultType = "task"
+	// completeMember begins a result that is not a handle.
+	completeMember = `"resultType":"complete",`
+)
+
+func declaresExtension(capabilities *mcp.ClientCapabilities) bool {
+	return capabilities != nil && capabilities.Extensions[extensionID] != nil
+}
+
+var errExtensionRequired = &rpcError{details: mcp.JSONRPCErrorDetails{
+	Code:    mcp.MISSING_REQUIRED_CLIENT_CAPABILITY,
+	Message: "missing required client capability: the extension " + extensionID,
+	Data:    json.RawMessage(`{"requiredCapabilities":{"extensions":{"` + extensionID + `":{}}}}`),
+}}
+
+// taskHead is what both eras say alike of a task.
+type taskHead struct {
+	TaskID        string         `json:"taskId"`
+	Status        mcp.TaskStatus `json:"status"`
+	StatusMessage string         `json:"statusMessage,omitempty"`
+	CreatedAt     string         `json:"createdAt"`
+	LastUpdatedAt string         `json:"lastUpdatedAt"`
+}
+
+func headOf(rec *Record) taskHead {
+	return taskHead{rec.ID, rec.Status, rec.Message, timestamp(rec.CreatedAt), timestamp(rec.UpdatedAt)}
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+func millisOrNull(d time.Duration) *int64 {
+	if d == Unlimited {
+		return nil
+	}
+	ms := d.Milliseconds()
+	return &ms
+}
+
+type extensionTask struct {
+	ResultType mcp.ResultType `json:"resultType,omitempty"`
+	taskHead
+	TTL           *int64                     `json:"ttlMs"`
+	PollInterval  int64                      `json:"pollIntervalMs,omitempty"`
+	InputRequests map[string]json.RawMessage `json:"inputRequests,omitempty"`
+	Meta          resultMeta                 `json:"_meta"`
+}
+
+type resultMeta struct {
+	ServerInfo     json.RawMessage `json:"io.modelcontextprotocol/serverInfo,omitempty"`
+	SubscriptionID json.RawMessage `json:"io.modelcontextprotocol/subscriptionId,omitempty"`
+	// The extension has no place for the numbers behind a status message.
+	Progress progressMeta `json:"io.github.mcptasks.mcptasks/progress,omitzero"`
+}
+
+type progressMeta struct {
+	Progress float64 `json:"progress"`
+	Total    float64 `json:"total,omitempty"`
+}
+
+func extensionView(rec *Record, now time.Time, resultType mcp.ResultType, meta resultMeta) extensionTask {
+	meta.Progress = progressMeta{rec.Progress, rec.Total}
+	return extensionTask{
+		ResultType: resultType, taskHead: headOf(rec), Meta: meta,
+		TTL: millisOrNull(rec.ttl(now)), PollInterval: rec.pollInterval(now).Milliseconds(),
+	}
+}
+
+// detailed encodes the view of rec with its questions, its result or its error.
+func (view extensionTask) detailed(rec *Record) (parts [][]byte, err error) {
+	view.InputRequests, err = rec.questions()
+	head := encode(&view)
+	open := head[:len(head)-1]
+	switch rec.Status {
+	case mcp.TaskStatusCompleted:
+		return [][]byte{open, []byte(`,"result":{` + completeMember), rec.Outcome[1:], closingBrace}, nil
+	case mcp.TaskStatusFailed:
+		return [][]byte{open, []byte(`,"error":`), rec.Outcome, closingBrace}, nil
+	}
+	return [][]byte{head}, err
+}
+
+func (m *Manager) resultMeta() resultMeta { return resultMeta{ServerInfo: m.serverInfo} }
+
+// emptyResult acknowledges tasks/update and tasks/cancel, and ends a subscription.
+func emptyResult(meta resultMeta) []byte {
+	return encode(struct {
+		ResultType mcp.ResultType `json:"resultType"`
+		Meta       resultMeta     `json:"_meta"`
+	}{mcp.ResultTypeComplete, meta})
+}

@@ -1,0 +1,81 @@
+package mcptasks
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// A 2025-11-25 client gets a task's question as a real request. mcp-go could
+// match the response only within one session of one process, and not at all on
+// stateless HTTP or the old SSE transport. So the request's id names the task and
+// the question, and the adapters turn the response into a tasks/update, which
+// goes through the server's usual checks on whichever replica it reaches.
+
+const idPrefix = "mcptasks:"
+
+// questionFrame is a stored question as a request.
+func questionFrame(taskID, key string, question json.RawMessage, related bool) (frame, error) {
+	var request struct {
+		Method mcp.MCPMethod              `json:"method"`
+		Params map[string]json.RawMessage `json:"params"`
+	}
+	if err := json.Unmarshal(question, &request); err != nil {
+		return frame{}, err
+	}
+	if request.Params == nil {
+		request.Params = map[string]json.RawMessage{}
+	}
+	if related {
+		var meta map[string]json.RawMessage
+		_ = json.Unmarshal(request.Params["_meta"], &meta) // there may be none
+		put(&meta, mcp.RelatedTaskMetaKey, encode(relatedTask{taskID}))
+		request.Params["_meta"] = encode(meta)
+	}
+	return frame{parts: [][]byte{requestMessage(idPrefix+taskID+":"+key, request.Method, encode(request.Params))}}, nil
+}
+
+// updateParams are the params of tasks/update. Refusals is ours: it holds the
+// error with which a 2025-11-25 client responded.
+type updateParams struct {
+	TaskID         string                     `json:"taskId"`
+	InputResponses map[string]json.RawMessage `json:"inputResponses"`
+	Refusals       map[string]string          `json:"refusals,omitempty"`
+}
+
+// answerAsUpdate returns the request that stands for a response to one of our
+// questions, or nil for any other message.
+func answerAsUpdate(message []byte) json.RawMessage {
+	if !bytes.Contains(message, []byte(idPrefix)) {
+		return nil
+	}
+	var response struct {
+		ID     string                   `json:"id"`
+		Method json.RawMessage          `json:"method"`
+		Result json.RawMessage          `json:"result"`
+		Error  *mcp.JSONRPCErrorDetails `json:"error"`
+	}
+	if json.Unmarshal(message, &response) != nil || response.Method != nil {
+		return nil
+	}
+	question, ours := strings.CutPrefix(response.ID, idPrefix)
+	taskID, key, _ := strings.Cut(question, ":")
+	if !ours || !isTaskID(taskID) {
+		return nil
+	}
+	params := updateParams{TaskID: taskID, InputResponses: map[string]json.RawMessage{key: response.Result}}
+	if response.Error != nil {
+		clear(params.InputResponses)
+		params.Refusals = map[string]string{key: "the client failed to answer: " + response.Error.Message}
+	}
+	return requestMessage(idPrefix+rand.Text(), methodTasksUpdate, encode(params))
+}
+
+// isAnswer reports whether a request came from answerAsUpdate.
+func isAnswer(req *request) bool {
+	id, _ := req.id.(string)
+	return req.Method == methodTasksUpdate && !req.meta.modern && strings.HasPrefix(id, idPrefix)
+}

@@ -1,0 +1,205 @@
+package mcptasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/mark3labs/mcp-go/tracing"
+)
+
+// An Option configures a [Manager]; see [New].
+type Option func(*config)
+
+type config struct {
+	store     Store
+	namespace string
+	limits    Limits
+	lease     time.Duration
+	workers   int
+
+	promoted    map[string]time.Duration
+	promotedAll *time.Duration
+	fallback    time.Duration // zero is off
+
+	owner     func(context.Context) (string, error)
+	authorize func(context.Context, Operation, Task) error
+	save      func(context.Context) ([]byte, error)
+	restore   func(context.Context, []byte) (context.Context, error)
+
+	hooks      []func(context.Context, Event)
+	logger     *slog.Logger
+	tracer     tracing.Tracer
+	propagator tracing.Propagator
+
+	problems []error
+}
+
+func newConfig(opts []Option) (config, error) {
+	c := config{
+		store:    NewMemoryStore(defaultMemoryBytes),
+		lease:    10 * time.Second,
+		workers:  10_000,
+		promoted: map[string]time.Duration{},
+		logger:   slog.Default(),
+	}
+	for _, opt := range opts {
+		opt(&c)
+	}
+	err := c.limits.applyDefaults()
+	return c, errors.Join(append(c.problems, err)...)
+}
+
+func (c *config) require(ok bool, format string, args ...any) {
+	if !ok {
+		c.problems = append(c.problems, fmt.Errorf(format, args...))
+	}
+}
+
+// WithStore keeps tasks in store. The default is a memory store, whose tasks
+// end with the process. Close a store after [Manager.Shutdown].
+func WithStore(store Store) Option {
+	return func(c *config) {
+		c.require(store != nil, "WithStore needs a store, not nil")
+		c.store = store
+	}
+}
+
+// WithNamespace separates this server's tasks from those of other servers that
+// share its store. Replicas of one server use the same name. The default is "".
+func WithNamespace(name string) Option {
+	return func(c *config) {
+		if name != "" {
+			c.problems = append(c.problems, checkName("a namespace", name))
+		}
+		c.namespace = name
+	}
+}
+
+// WithLimits replaces the default limits by the fields of limits that are not zero.
+func WithLimits(limits Limits) Option {
+	return func(c *config) { c.limits = limits }
+}
+
+// WithLease sets how long a process may be silent before its tasks are taken
+// from it. The default is 10 s. A shorter lease recovers sooner from a crash, and
+// mistakes a pause for one more often.
+func WithLease(d time.Duration) Option {
+	return func(c *config) {
+		c.require(d >= 100*time.Millisecond && d <= 24*time.Hour, "WithLease needs 100ms to 24h, not %v", d)
+		c.lease = d
+	}
+}
+
+// WithWorkers sets how many queued tasks this process runs at once: those that
+// are resumed, handed over, or made on a replica that runs no work. The default
+// and the most is 10,000. With 0 this process runs no resumable tool, and queues
+// each call of one for other processes.
+func WithWorkers(n int) Option {
+	return func(c *config) {
+		c.require(n >= 0 && n <= 10_000, "WithWorkers needs 0 to 10000, not %d", n)
+		c.workers = n
+	}
+}
+
+// WithPromotion makes a call of the named tools a task once it has run for d,
+// whoever registered them. With no names it covers every tool that has no policy
+// of its own. A quicker call gets a plain result and stores nothing.
+func WithPromotion(d time.Duration, tools ...string) Option {
+	return func(c *config) {
+		c.require(d >= 0, "WithPromotion needs a duration that is not negative, not %v", d)
+		if len(tools) == 0 {
+			c.promotedAll = &d
+		}
+		for _, name := range tools {
+			c.promoted[name] = d
+		}
+	}
+}
+
+// WithFallback serves hosts that have no task support but do have call
+// timeouts. Their call of a task tool waits at most d, or 25 s if d is 0, and
+// then tells the model the task's ID. Two tools are added for the model to go on
+// with, wait_for_task and cancel_task. Without this option such a call blocks
+// until it has its result.
+func WithFallback(d time.Duration) Option {
+	return func(c *config) {
+		c.require(d >= 0, "WithFallback needs a duration that is not negative, not %v", d)
+		if c.fallback = d; d == 0 {
+			c.fallback = 25 * time.Second
+		}
+	}
+}
+
+// WithOwner names the caller of each request, from what HTTP middleware or a
+// context function put in its context. A task is private to the name that made
+// it. An empty name or an error refuses the request.
+//
+// By default a task belongs to its session, or else to its Authorization header,
+// or else to whoever holds its ID.
+func WithOwner(owner func(context.Context) (string, error)) Option {
+	return func(c *config) {
+		c.require(owner != nil, "WithOwner needs a function, not nil")
+		c.owner = owner
+	}
+}
+
+// WithAuthorize checks each operation that an owner attempts on a task, so that
+// a token's scopes can be held against the tool that made the task. An error
+// refuses the operation, and its text goes to the client. For [OpList] and
+// [OpListen] the task is left out instead.
+func WithAuthorize(authorize func(ctx context.Context, op Operation, task Task) error) Option {
+	return func(c *config) {
+		c.require(authorize != nil, "WithAuthorize needs a function, not nil")
+		c.authorize = authorize
+	}
+}
+
+// WithSavedContext carries context values across a restart. When a resumable
+// call becomes a task, save turns what matters in its context into at most
+// 64 KiB, which are stored, so leave tokens out. Before a later attempt enters the
+// server's hooks and middleware, restore derives its context from the one given.
+func WithSavedContext(
+	save func(context.Context) ([]byte, error),
+	restore func(context.Context, []byte) (context.Context, error),
+) Option {
+	return func(c *config) {
+		c.require(save != nil && restore != nil, "WithSavedContext needs two functions, not nil")
+		c.save, c.restore = save, restore
+	}
+}
+
+// WithHook adds a function that learns of each [Event] that this process
+// causes. It is called apart from the task, in order for any one task, and
+// concurrently for different ones. Its context ends when [Manager.Shutdown] stops
+// waiting.
+func WithHook(hook func(context.Context, Event)) Option {
+	return func(c *config) {
+		c.require(hook != nil, "WithHook needs a function, not nil")
+		c.hooks = append(c.hooks, hook)
+	}
+}
+
+// WithLogger replaces [slog.Default]. Requests and events are logged at the debug
+// level, faults at the warning and error levels.
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *config) {
+		c.require(logger != nil, "WithLogger needs a logger, not nil")
+		c.logger = logger
+	}
+}
+
+// WithTracing records a span for each tasks/* request, and one for each attempt
+// at a task, as a child of the call that made it. The propagator reads trace
+// context from headers or _meta, and carries it across a restart. Either may be
+// the one that the server uses; the propagator may be nil.
+func WithTracing(tracer tracing.Tracer, propagator tracing.Propagator) Option {
+	return func(c *config) {
+		c.require(tracer != nil, "WithTracing needs a tracer, not nil")
+		if c.tracer, c.propagator = tracer, propagator; propagator == nil {
+			c.propagator = tracing.NoopPropagator()
+		}
+	}
+}

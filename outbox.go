@@ -1,0 +1,94 @@
+package mcptasks
+
+import (
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// parkTime is how long a frame waits for a stream that was cut to be resumed.
+	parkTime = 5 * time.Minute
+	// maxReplayBytes bounds the frames kept after they were written once.
+	maxReplayBytes = 64 << 20
+	// expiredReply begins each placeholder, so that one which an event store has
+	// kept past the end of this process still tells a client the truth.
+	expiredReply = "this reply is no longer available; send the request again"
+)
+
+// An outbox holds frames while mcp-go carries placeholders for them. Nobody
+// outside the process learns a placeholder, and each serves once, so tool output
+// cannot be mistaken for one.
+type outbox struct {
+	// marker begins each of this process's placeholders.
+	marker string
+
+	mu          sync.Mutex
+	parked      map[string]*parcel
+	replayBytes int
+}
+
+type parcel struct {
+	frame
+	expires time.Time
+	// written, which may be nil, is raised when the frame has gone out.
+	written wakeup
+	replay  bool
+}
+
+func newOutbox() outbox {
+	return outbox{marker: expiredReply + " " + rand.Text(), parked: map[string]*parcel{}}
+}
+
+// park returns the placeholder for a frame. A caller that passes written waits
+// for it and drops the frame itself; any other frame expires.
+func (o *outbox) park(f frame, written wakeup) string {
+	placeholder := o.marker + rand.Text()
+	p := &parcel{frame: f, written: written}
+	if written == nil {
+		p.expires = time.Now().Add(parkTime)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.parked[placeholder] = p
+	return placeholder
+}
+
+func (o *outbox) owns(s string) bool { return strings.HasPrefix(s, o.marker) }
+
+// take returns the parcel of a placeholder, or nil if it has gone. With replay,
+// for a stream that an event store records, it stays for a while.
+func (o *outbox) take(placeholder string, replay bool) *parcel {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := o.parked[placeholder]
+	switch {
+	case p == nil, p.replay:
+	case replay && p.written == nil && o.replayBytes+p.cost() <= maxReplayBytes:
+		p.replay = true
+		o.replayBytes += p.cost()
+	default:
+		delete(o.parked, placeholder)
+	}
+	return p
+}
+
+func (p *parcel) cost() int { return p.size() + 512 }
+
+// drop forgets a frame, unless it is kept for replay.
+func (o *outbox) drop(placeholder string) { o.take(placeholder, false) }
+
+func (o *outbox) expire() {
+	now := time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for placeholder, p := range o.parked {
+		if !reached(p.expires, now) {
+			continue
+		}
+		if delete(o.parked, placeholder); p.replay {
+			o.replayBytes -= p.cost()
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package mcptasks
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+// This file checks questions before a client sees them, and answers before a
+// handler does.
+
+// A storedRequest is a question as it is stored and sent.
+type storedRequest struct {
+	Method mcp.MCPMethod   `json:"method"`
+	Params json.RawMessage `json:"params,omitempty"`
+}
+
+func encodeQuestion(key string, request mcp.InputRequest, caps *mcp.ClientCapabilities) (json.RawMessage, error) {
+	data, err := json.Marshal(request)
+	if err == nil {
+		err = checkName("its key", key)
+	}
+	if err == nil && request.Elicitation != nil {
+		if err = request.Elicitation.Validate(); err == nil && request.Elicitation.Mode != mcp.ElicitationModeURL {
+			_, err = formSchema(data)
+		}
+	}
+	if missing := missingCapability(request, caps); err == nil && missing != "" {
+		err = fmt.Errorf("%w %s", ErrUnsupported, missing)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("question %q: %w", clip(key, maxNameBytes), err)
+	}
+	return data, nil
+}
+
+// missingCapability names what a client lacks to answer a request, if anything.
+// A client whose capabilities are unknown is asked, and may refuse.
+func missingCapability(request mcp.InputRequest, caps *mcp.ClientCapabilities) string {
+	switch form := request.Elicitation; {
+	case caps == nil:
+	case form != nil && form.Mode == mcp.ElicitationModeURL:
+		if caps.Elicitation == nil || caps.Elicitation.URL == nil {
+			return "elicitation.url"
+		}
+	case form != nil: // an empty capability stands for forms
+		if caps.Elicitation == nil || caps.Elicitation.Form == nil && caps.Elicitation.URL != nil {
+			return "elicitation.form"
+		}
+	case request.Sampling != nil && caps.Sampling == nil:
+		return "sampling"
+	case request.Sampling != nil:
+		if (len(request.Sampling.Tools) > 0 || request.Sampling.ToolChoice != nil) && caps.Sampling.Tools == nil {
+			return "sampling.tools"
+		}
+	case caps.Roots == nil:
+		return "roots"
+	}
+	return ""
+}
+
+// formSchema compiles the requestedSchema of a stored question. It returns nil
+// for an elicitation that is not a form.
+func formSchema(request json.RawMessage) (*jsonschema.Schema, error) {
+	var form struct {
+		Params struct {
+			Mode   string          `json:"mode"`
+			Schema json.RawMessage `json:"requestedSchema"`
+		} `json:"params"`
+	}
+	if err := json.Unmarshal(request, &form); err != nil || form.Params.Mode == mcp.ElicitationModeURL {
+		return nil, err
+	}
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(form.Params.Schema))
+	if err != nil {
+		return nil, err
+	}
+	const location = "mem:///requestedSchema"
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // a reference reaches neither files nor the network
+	compiler.AssertFormat()
+	if err := compiler.AddResource(location, doc); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(location)
+}
+
+// checkAnswer returns the answer to a stored question as a handler may have it.
+func checkAnswer(request, answer json.RawMessage) (json.RawMessage, error) {
+	var asked storedRequest
+	if err := json.Unmarshal(request, &asked); err != nil {
+		return nil, err
+	}
+	if !bytes.HasPrefix(answer, []byte("{")) {
+		return nil, errors.New("it is not an object")
+	}
+	response, err := decodeAnswer(asked.Method, answer)
+	switch {
+	case err != nil:
+		return nil, err
+	case response.Elicitation != nil:
+		if err := checkElicitation(request, response.Elicitation); err != nil {
+			return nil, err
+		}
+		return json.Marshal(response.Elicitation) // only what was checked
+	case response.Sampling != nil:
+		if role := response.Sampling.Role; role != mcp.RoleUser && role != mcp.RoleAssistant {
+			return nil, errors.New(`role must be "user" or "assistant"`)
+		}
+	case response.Roots.Roots == nil:
+		return nil, errors.New("roots must be a list")
+	default:
+		for _, root := range response.Roots.Roots {
+			if root.URI == "" {
+				return nil, errors.New("a root has no uri")
+			}
+		}
+	}
+	return answer, nil
+}
+
+func checkElicitation(request json.RawMessage, result *mcp.ElicitationResult) error {
+	switch result.Action {
+	case mcp.ElicitationResponseActionAccept:
+	case mcp.ElicitationResponseActionDecline, mcp.ElicitationResponseActionCancel:
+		result.Content = nil
+		return nil
+	default:
+		return errors.New(`action must be "accept", "decline" or "cancel"`)
+	}
+	schema, err := formSchema(request)
+	if schema == nil {
+		result.Content = nil
+		return err
+	}
+	if result.Content == nil {
+		result.Content = map[string]any{}
+	}
+	if _, ok := result.Content.(map[string]any); !ok {
+		return errors.New("content is not an object")
+	}
+	if err := schema.Validate(result.Content); err != nil {
+		_, causes, _ := strings.Cut(err.Error(), "\n") // the first line names only the schema
+		return fmt.Errorf("content breaks requestedSchema: %s", strings.Join(strings.Fields(causes), " "))
+	}
+	return nil
+}
+
+// decodeAnswer types an answer as mcp-go's transports do.
+func decodeAnswer(method mcp.MCPMethod, answer json.RawMessage) (mcp.InputResponse, error) {
+	var response mcp.InputResponse
+	err := response.UnmarshalJSON(answer)
+	if err == nil {
+		err = response.DecodeFor(method)
+	}
+	if err == nil && response.Sampling != nil {
+		response.Sampling.Content, err = mcp.ParseSamplingContent(response.Sampling.Content)
+	}
+	return response, err
+}
+
+// questions returns the open questions of a task, by key.
+func (r *Record) questions() (map[string]json.RawMessage, error) {
+	if r.Status != mcp.TaskStatusInputRequired {
+		return nil, nil
+	}
+	s, err := r.state()
+	requests := make(map[string]json.RawMessage, len(s.Questions))
+	for key, q := range s.Questions {
+		requests[key] = q.Request
+	}
+	return requests, err
+}
+
+// inputRequests is like questions, in mcp-go's types.
+func (r *Record) inputRequests() (mcp.InputRequests, error) {
+	questions, err := r.questions()
+	if err != nil || questions == nil {
+		return nil, err
+	}
+	var requests mcp.InputRequests
+	err = json.Unmarshal(encode(questions), &requests)
+	return requests, err
+}
