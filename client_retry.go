@@ -1,0 +1,63 @@
+package mcptasks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const (
+	// requestTimeout bounds a request that should be answered at once.
+	requestTimeout = time.Minute
+	// retryTime is how long faults may go on before a wait gives up.
+	retryTime = 5 * time.Minute
+	// A request that was open for this long before it failed was a working one
+	// that a proxy cut, and does not count against retryTime.
+	longRequest = 10 * time.Second
+)
+
+// persist calls f until it succeeds, fails for good, or has failed for too long.
+func persist[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {
+	for failures, since := 0, time.Now(); ; failures++ {
+		began := time.Now()
+		value, err := f(ctx)
+		if time.Since(began) > longRequest && !errors.Is(err, context.DeadlineExceeded) {
+			failures, since = 0, time.Now()
+		}
+		if err == nil || !isPassing(err) || time.Since(since) > retryTime {
+			return value, err
+		}
+		if !sleep(ctx, backoff(failures), nil) {
+			return value, ctx.Err()
+		}
+	}
+}
+
+// isPassing reports whether a request may succeed if it is sent again.
+func isPassing(err error) bool {
+	var refusal serverError
+	var fault *transport.Error
+	switch {
+	case errors.As(err, &refusal):
+		code := refusal.details.Code
+		return code == mcp.INTERNAL_ERROR || code == mcp.REQUEST_INTERRUPTED || code == codeRateLimited
+	case !errors.As(err, &fault):
+		return errors.Is(err, context.DeadlineExceeded)
+	}
+	for _, lasting := range []error{
+		transport.ErrTransportClosed, transport.ErrSessionTerminated, transport.ErrMessageTooLarge,
+		transport.ErrAuthorizationRequired, transport.ErrOAuthAuthorizationRequired,
+	} {
+		if errors.Is(err, lasting) {
+			return false
+		}
+	}
+	var status int // which mcp-go gives only as text
+	_, _ = fmt.Sscanf(fault.Err.Error(), "request failed with status %d", &status)
+	return status/100 != 4 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
+}

@@ -1,0 +1,48 @@
+// Package mcptasks turns the slow tools of an mcp-go server into MCP tasks. A
+// call returns a handle, and the client polls or subscribes, answers questions,
+// cancels, and collects the result. One handler serves clients of the Tasks
+// extension (protocol 2026-07-28), clients of 2025-11-25 tasks, and clients with
+// neither.
+//
+// # Serving
+//
+// A server needs a [Manager], the [WithTasks] option, and an adapter on its
+// transport:
+//
+//	tasks := mcptasks.New()
+//	defer tasks.Shutdown(ctx)
+//	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
+//	s.AddTools(tasks.Tool(exportTool, export))
+//	http.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s)))
+//
+// The other adapters are [Manager.ServeStdio] and [Manager.InProcess].
+// [WithPromotion] makes tasks of tools that other code registers, and
+// [WithFallback] helps hosts that know nothing of tasks.
+//
+// # Handlers
+//
+// A handler is an ordinary [server.ToolHandlerFunc], and runs inside the server's
+// own hooks, filters, validation and middleware. Its context has the values of the
+// request and outlasts it; [context.Cause] tells why it ended. mcp-go's ways to
+// report progress and to ask for input work unchanged, and [Progress] and [Elicit]
+// are shorter. [Detach] and [LeaveOpen] control when the call becomes a task and
+// when it ends.
+//
+// # Ownership and limits
+//
+// A task is private to its owner: the name that [WithOwner] gives, or else the
+// session, or else the Authorization header. With none of these, its random ID is
+// its key. [WithAuthorize] checks each operation. [Limits] lists what is bounded.
+//
+// # Restarts and replicas
+//
+// Tasks are kept in a [Store]: memory by default, or that of package sqlite or
+// postgres. When a process dies, its ordinary tasks fail and never run twice. A
+// [Resumable] one runs again from the top, without repeating a finished [Step].
+//
+// # Calling
+//
+// [Client.CallTool] returns a tool's result whether or not the server made a task.
+// [Client.Submit] and [Client.Wait] do the same in two halves, with an ID between
+// them that can be saved.
+package mcptasks
