@@ -169,12 +169,13 @@ func (m *Manager) followCall(ctx context.Context, req *request, rec Record, pati
 	}
 
 	result := f.inputRequired()
-	if result != nil {
+	switch {
+	case result != nil:
 		result.RequestState = idPrefix + rec.ID
-	} else if m.fallback > 0 {
+	case m.fallback > 0:
 		tool, _ := m.findTool(ctx, rec.Tool)
 		result = stillRunning(&rec, tool)
-	} else {
+	default:
 		return frame{}, errShuttingDown
 	}
 	if req.meta.modern {

@@ -82,7 +82,7 @@ func (l *Limits) applyDefaults() error {
 
 func defaultLimit[T int | time.Duration](name string, limit *T, fallback T) error {
 	if *limit < 0 {
-		return fmt.Errorf("Limits.%s is negative: %v", name, *limit)
+		return fmt.Errorf("the limit %s is negative: %v", name, *limit)
 	}
 	*limit = cmp.Or(*limit, fallback)
 	return nil
@@ -90,7 +90,7 @@ func defaultLimit[T int | time.Duration](name string, limit *T, fallback T) erro
 
 func defaultDuration(name string, limit *time.Duration, fallback time.Duration) error {
 	if *limit > 0 && *limit < time.Millisecond {
-		return fmt.Errorf("Limits.%s is %v, less than a millisecond; multiply by a unit such as time.Second", name, *limit)
+		return fmt.Errorf("the limit %s is %v, less than a millisecond; multiply by a unit such as time.Second", name, *limit)
 	}
 	if *limit > maxDuration {
 		*limit = Unlimited

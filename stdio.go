@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/mark3labs/mcp-go/server"
@@ -47,7 +48,7 @@ func (a *answerLines) Read(p []byte) (int, error) {
 	if len(a.line) == 0 && a.err == nil {
 		a.line, a.err = a.lines.ReadBytes('\n')
 		if update := answerAsUpdate(a.line); update != nil {
-			a.line = append(update, '\n')
+			a.line = slices.Concat(update, newline)
 		}
 	}
 	if len(a.line) == 0 {
