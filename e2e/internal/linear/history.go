@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/mcptasks/mcptasks"
 )
 
 const (
 	clients        = 6
 	callsPerClient = 8
-	briefRetention = 2 * time.Millisecond
+	briefRetention = 3 * time.Millisecond
 )
 
 var errNotLinearizable = errors.New("no order of these calls explains their replies")
@@ -43,9 +45,9 @@ func script(random *rand.Rand, client int, early []verb, lives []lifetime) []cal
 	return calls
 }
 
-// race has the clients run their scripts on one task at once, reads it when
-// settle has returned, and checks the history against a model.
-func race(m porcupine.Model, scripts [clients][]call, do caller, settle func()) error {
+// race has the clients run their scripts on one task at once, reads it when a brief
+// retention is surely over, and checks the history against a model.
+func race(m porcupine.Model, scripts [clients][]call, do caller) error {
 	var (
 		mu      sync.Mutex
 		history []porcupine.Operation
@@ -56,6 +58,12 @@ func race(m porcupine.Model, scripts [clients][]call, do caller, settle func()) 
 		start := time.Since(origin)
 		got, err := do(client, c)
 		end := time.Since(origin)
+		switch {
+		case errors.Is(err, mcptasks.ErrNotFound):
+			got, err = reply{missing: true}, nil
+		case errors.Is(err, mcptasks.ErrEnded):
+			got, err = reply{refused: true}, nil
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		errs = append(errs, err)
@@ -76,7 +84,7 @@ func race(m porcupine.Model, scripts [clients][]call, do caller, settle func()) 
 	}
 	close(start)
 	wg.Wait()
-	settle()
+	time.Sleep(2 * briefRetention)
 	record(0, call{verb: getLate})
 	record(1, call{verb: getLate})
 

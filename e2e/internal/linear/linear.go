@@ -18,11 +18,19 @@ var (
 )
 
 // Check races clients that get, answer, cancel and complete tasks while those
-// expire. A and b are handles on the same storage, as two processes would hold.
+// expire: first on the stores themselves, and then through a manager on each.
+// A and b are handles on the same storage, as two processes would hold.
 func Check(t *testing.T, a, b mcptasks.Store) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	for round := range *rounds {
 		require.NoError(t, raceStores(t.Context(), random, a, b), "round %d of -linear.seed=%d", round, *seed)
+	}
+	for _, life := range []lifetime{lasting, brief} {
+		replicas := [2]replica{startReplica(t, a, life), startReplica(t, b, life)}
+		for round := range *rounds / 2 {
+			require.NoError(t, raceManagers(t.Context(), random, replicas, life),
+				"round %d of managers with %s retention, -linear.seed=%d", round, life, *seed)
+		}
 	}
 }

@@ -64,11 +64,17 @@ func TestCatchesBrokenStores(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(*seed, 0))
-			var err error
-			for round := 0; round < *rounds && err == nil; round++ {
-				err = raceStores(t.Context(), random, store, store)
+			only := startReplica(t, store, brief)
+			for level, check := range map[string]func() error{
+				"stores":   func() error { return raceStores(t.Context(), random, store, store) },
+				"managers": func() error { return raceManagers(t.Context(), random, [2]replica{only, only}, brief) },
+			} {
+				var err error
+				for round := 0; round < 4**rounds && err == nil; round++ {
+					err = check()
+				}
+				require.ErrorIs(t, err, errNotLinearizable, level)
 			}
-			require.ErrorIs(t, err, errNotLinearizable)
 		})
 	}
 }

@@ -33,16 +33,13 @@ func raceStores(ctx context.Context, random *rand.Rand, a, b mcptasks.Store) err
 	}
 	return race(model(stepStore), scripts, func(client int, c call) (reply, error) {
 		got, err := callStore(ctx, []mcptasks.Store{a, b}[client%2], rec.Stamp(), c)
-		switch {
-		case errors.Is(err, mcptasks.ErrNotFound):
-			// Purging must make no difference to anybody.
-			_, err = a.Purge(ctx, 10)
-			return reply{missing: true}, err
-		case errors.Is(err, mcptasks.ErrEnded):
-			return reply{refused: true}, nil
+		if errors.Is(err, mcptasks.ErrNotFound) { // purging must make no difference to anybody
+			if _, err := a.Purge(ctx, 10); err != nil {
+				return got, err
+			}
 		}
 		return got, err
-	}, func() { time.Sleep(2 * briefRetention) })
+	})
 }
 
 func callStore(ctx context.Context, store mcptasks.Store, held mcptasks.Stamp, c call) (reply, error) {
