@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -44,7 +45,7 @@ func (s *Store) Dispatch(ctx context.Context, w mcptasks.Worker) error {
 	}))
 	client, err := river.NewClient(riverpgxv5.New(s.pool), &river.Config{
 		Schema:            s.schema,
-		Logger:            slog.New(warnings{s.logger.Handler()}),
+		Logger:            slog.New(&riverLog{Handler: s.logger.Handler(), stopping: ctx.Err}),
 		Workers:           workers,
 		Queues:            map[string]river.QueueConfig{queue: {MaxWorkers: min(w.Concurrency, river.QueueNumWorkersMax)}},
 		JobTimeout:        -1,
@@ -97,9 +98,22 @@ func (s *Store) rescue(ctx context.Context, queue string, lease time.Duration) e
 	return err
 }
 
-// warnings keeps River's routine reports out of the application's log.
-type warnings struct{ slog.Handler }
+// A riverLog passes on River's faults while it runs, and at most one every ten
+// seconds: in an outage it reports each failed fetch.
+type riverLog struct {
+	slog.Handler
+	stopping func() error
+	last     atomic.Int64 // Unix seconds
+}
 
-func (h warnings) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+func (l *riverLog) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && l.stopping() == nil && l.Handler.Enabled(ctx, level)
+}
+
+func (l *riverLog) Handle(ctx context.Context, record slog.Record) error {
+	if last, now := l.last.Load(), record.Time.Unix(); now-last < 10 || !l.last.CompareAndSwap(last, now) {
+		return nil
+	}
+	record.Message = "mcptasks/postgres: River: " + record.Message
+	return l.Handler.Handle(ctx, record)
 }
