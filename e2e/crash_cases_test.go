@@ -123,7 +123,7 @@ func TestTaskThatKillsEveryProcessFailsAfterFiveAttempts(t *testing.T) {
 		server := harness.Start(t, crasher, site.db)
 		if client := harness.NewClient(server.URL); attempt == 1 {
 			id = site.call(client, "crash", nil)
-			answers, _ := approval(site.await(client, id, "input_required"))
+			answers, _ := yesToAll(site.await(client, id, "input_required"))
 			_ = client.Update(site.context(), id, answers) // the server may die before it replies
 		}
 		select {

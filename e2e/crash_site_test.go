@@ -140,8 +140,8 @@ func (s site) checkFile() {
 	assert.Equal(s, unfinished, counted)
 }
 
-// approval returns a yes to each of a task's questions, and their keys.
-func approval(task harness.Task) (answers map[string]harness.Answer, keys string) {
+// yesToAll returns a yes to each of a task's questions, and their keys.
+func yesToAll(task harness.Task) (answers map[string]harness.Answer, keys string) {
 	answers = map[string]harness.Answer{}
 	for key := range task.InputRequests {
 		answers[key] = harness.Accept(harness.Args{"confirm": true})
@@ -152,7 +152,7 @@ func approval(task harness.Task) (answers map[string]harness.Answer, keys string
 // approve answers a task's question, and returns the task's result.
 func (s site) approve(client *harness.Client, id string) string {
 	s.Helper()
-	answers, _ := approval(s.await(client, id, "input_required"))
+	answers, _ := yesToAll(s.await(client, id, "input_required"))
 	require.NoError(s, client.Update(s.context(), id, answers))
 	return s.await(client, id, "completed").Result.Text()
 }

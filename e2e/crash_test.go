@@ -188,7 +188,7 @@ func (c *crashCaller) poll(ctx context.Context, client *harness.Client, task *cr
 		task.cancelled = err == nil
 	case len(got.InputRequests) > 0:
 		assert.False(c.t, task.answered, "an answer was lost: %+v", got)
-		answers, key := approval(got)
+		answers, key := yesToAll(got)
 		if task.question == "" { // leave it open for a round, for a kill to fall in
 			task.question = key
 			break
