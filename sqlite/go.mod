@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/google/uuid v1.6.0
-	github.com/mark3labs/mcp-go v1.10.0
+	github.com/mark3labs/mcp-go v1.6.0
 	github.com/mcptasks/mcptasks v0.0.0-20261225170822-5348bdf0f4e6
 	github.com/stretchr/testify v1.11.1
 	modernc.org/sqlite v1.63.0
@@ -23,7 +23,6 @@ require (
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 	golang.org/x/sys v0.49.0 // indirect
 	golang.org/x/text v0.14.0 // indirect
-	golang.org/x/time v0.14.0 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 	modernc.org/libc v1.80.1 // indirect
 	modernc.org/mathutil v1.7.1 // indirect
