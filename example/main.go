@@ -1,0 +1,89 @@
+// Command example checksums a directory tree as an MCP task.
+//
+//	go run ./example [dir]               a server on loopback, and a client that calls it
+//	go run ./example -serve stdio [dir]  only the server, for a host to start
+//	go run ./example -serve http [dir]   only the server, for a host to connect to
+//
+// The default tree is the Go installation, which is large enough to watch.
+// Nothing is written. Read server.go first, then client.go.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"go/build"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/mark3labs/mcp-go/server"
+)
+
+func main() {
+	serve := flag.String("serve", "", "only serve, over `stdio or http`")
+	addr := flag.String("addr", "127.0.0.1:8080", "the `address` for -serve http")
+	flag.Parse()
+	log.SetFlags(0)
+	if flag.NArg() > 1 {
+		log.Fatal("usage: example [flags] [dir]")
+	}
+	err := run(*serve, *addr, cmp.Or(flag.Arg(0), build.Default.GOROOT, "."))
+	if err != nil && !errors.Is(err, context.Canceled) {
+		log.Fatal(err)
+	}
+}
+
+func run(serve, addr, dir string) error {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	s, tasks := newServer(dir)
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = tasks.Shutdown(ctx) // a task that needs longer is stopped
+	}()
+
+	switch serve {
+	case "stdio":
+		return tasks.ServeStdio(s)
+	case "http":
+		return listen(addr, tasks.Handler(server.NewStreamableHTTPServer(s)), func(string) error {
+			<-ctx.Done()
+			return nil
+		})
+	case "":
+		return listen("127.0.0.1:0", tasks.Handler(server.NewStreamableHTTPServer(s)), func(url string) error {
+			return demo(ctx, url, newConsole())
+		})
+	default:
+		return fmt.Errorf("-serve must be stdio or http, not %q", serve)
+	}
+}
+
+// listen serves handler at addr until use returns.
+func listen(addr string, handler http.Handler, use func(url string) error) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	defer web.Close()
+	go web.Serve(listener) //nolint:errcheck // it ends with Close
+
+	url := fmt.Sprintf("http://%s/mcp", listener.Addr())
+	fmt.Println("Serving", url)
+	return use(url)
+}
