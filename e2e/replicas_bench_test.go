@@ -31,15 +31,15 @@ func BenchmarkReplicasSeen(b *testing.B) {
 		name, status string
 		make         func(harness.Task) error
 	}{
-		{"cancel", "cancelled", func(task harness.Task) error { return actor.Cancel(c.ctx, task.ID) }},
-		{"answer", "completed", func(task harness.Task) error { return actor.Update(c.ctx, task.ID, approval(task)) }},
+		{"cancel", "cancelled", func(task harness.Task) error { return actor.Cancel(b.Context(), task.ID) }},
+		{"answer", "completed", func(task harness.Task) error { return actor.Update(b.Context(), task.ID, approval(task)) }},
 		{"completion", "completed", func(task harness.Task) error {
-			return webhook.Complete(c.ctx, task.ID, mcp.NewToolResultText("done"))
+			return webhook.Complete(b.Context(), task.ID, mcp.NewToolResultText("done"))
 		}},
 	} {
 		b.Run(change.name, func(b *testing.B) {
 			c := *c
-			c.TB = b
+			c.TB, c.ctx = b, b.Context()
 			var waits []time.Duration
 			for b.Loop() {
 				id := c.call(holder, "confirm_delete", harness.Args{"filename": "a"})
@@ -65,11 +65,13 @@ func BenchmarkReplicasTakeover(b *testing.B) {
 	}{
 		{"kill/tasks=1", 1, replica.Kill},
 		{"kill/tasks=1000", 1000, replica.Kill},
+		{"kill/tasks=10000", 10_000, replica.Kill},
 		{"terminate/tasks=1", 1, func(r replica) { _ = r.Terminate() }},
 		{"terminate/tasks=1000", 1000, func(r replica) { _ = r.Terminate() }},
 	} {
 		b.Run(fault.name, func(b *testing.B) {
-			c := newCluster(b, newPostgresDatabase(b), "-auth")
+			c := newCluster(b, newPostgresDatabase(b), "-auth", "-max-per-owner", "10000")
+			c.ctx = b.Context()
 			c.start()
 			c.start()
 			var waits []time.Duration
