@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -23,7 +22,7 @@ type Client struct {
 // NewClient is like [client.NewClient]. Keep t if you need it:
 // GetTransport returns a wrapper, which [client.GetEndpoint] does not accept.
 func NewClient(t transport.Interface, opts ...client.ClientOption) *Client {
-	l := &link{Interface: t}
+	l := newLink(t)
 	return &Client{Client: client.NewClient(l.transport(), opts...), link: l}
 }
 
@@ -47,32 +46,47 @@ func (e *TaskError) Unwrap() error {
 type statusKey struct{}
 
 // WatchStatus returns a context with which [Client.CallTool] and [Client.Wait]
-// call f, on their own goroutine, each time they learn something new of the task.
-// The first call has its ID, which is worth saving.
+// call f each time they learn something new of the task. The first call has its
+// ID, which is worth saving. They call f on the goroutine that called them.
 func WatchStatus(ctx context.Context, f func(Task)) context.Context {
 	return context.WithValue(ctx, statusKey{}, f)
 }
 
+// takeWatcher returns the function given to [WatchStatus], and a context without
+// it for the handlers that a call reaches, which may make calls of their own.
+func takeWatcher(ctx context.Context) (context.Context, func(Task)) {
+	f, _ := ctx.Value(statusKey{}).(func(Task))
+	if f == nil {
+		return ctx, func(Task) {}
+	}
+	return context.WithValue(ctx, statusKey{}, nil), f
+}
+
 // CallTool calls a tool and returns its result, whether or not the server makes
 // a task of the call. It is [Client.Submit] and then [Client.Wait], except that it
-// cancels the task if ctx ends or a question cannot be answered.
+// cancels a task that it gives up on, as when ctx ends.
 func (c *Client) CallTool(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	task, err := c.Submit(ctx, req)
 	if err != nil || task.ID == "" {
 		return task.Result, err
 	}
-	result, err := c.follow(ctx, task)
-	if ended := new(TaskError); err != nil && !errors.As(err, &ended) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	ended, err := c.follow(ctx, task)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
 		_ = c.Cancel(ctx, task.ID) // the first error says more
+		return nil, err
 	}
-	return result, err
+	return outcomeOf(ended)
 }
 
 // Submit calls a tool and returns its task without waiting for it. If the server
 // makes no task, the one returned has no ID, is completed, and has the result.
 func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, error) {
+	if !c.started() {
+		return Task{}, fmt.Errorf("mcptasks: %w", errNotStarted)
+	}
+	ctx, _ = takeWatcher(ctx)
 	asked := req.Params.Task
 	req.Params.Task = nil
 	if !c.modern() {
@@ -100,33 +114,6 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 
 func (c *Client) modern() bool { return mcp.IsModernProtocol(c.ProtocolVersion()) }
 
-// takesLegacyTask reports whether a 2025-11-25 server lets a tool be called as a task.
-func (c *Client) takesLegacyTask(ctx context.Context, name string) (bool, error) {
-	if !takesToolTasks(c.GetServerCapabilities().Tasks) {
-		return false, nil
-	}
-	if known := c.link.tools.Load(); known != nil {
-		if supported, listed := (*known)[name]; listed {
-			return supported, nil
-		}
-	}
-	list, err := c.ListTools(ctx, mcp.ListToolsRequest{})
-	if err != nil {
-		return false, fmt.Errorf("mcptasks: find out whether tool %q supports tasks: %w", name, err)
-	}
-	known := make(map[string]bool, len(list.Tools))
-	for i := range list.Tools {
-		support := taskSupport(&list.Tools[i])
-		known[list.Tools[i].Name] = support == mcp.TaskSupportOptional || support == mcp.TaskSupportRequired
-	}
-	c.link.tools.Store(&known)
-	return known[name], nil
-}
-
-func takesToolTasks(tasks *mcp.TasksCapability) bool {
-	return tasks != nil && tasks.Requests != nil && tasks.Requests.Tools != nil && tasks.Requests.Tools.Call != nil
-}
-
 // Wait follows a task to its end and returns its result, which may be a tool
 // error. It answers the task's questions, prefers the server's notifications to
 // polling, and retries passing faults for five minutes. If ctx ends the task goes on.
@@ -134,11 +121,14 @@ func takesToolTasks(tasks *mcp.TasksCapability) bool {
 // The error is a [*TaskError] if the task failed or was cancelled, and wraps
 // [ErrNotFound] if the server does not know it.
 func (c *Client) Wait(ctx context.Context, id string) (*mcp.CallToolResult, error) {
-	task, err := persist(ctx, func(ctx context.Context) (Task, error) { return c.poll(ctx, id) })
+	task, err := c.pollPatiently(ctx, id)
+	if err == nil {
+		task, err = c.follow(ctx, task)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return c.follow(ctx, task)
+	return outcomeOf(task)
 }
 
 // Get returns the state of a task, or an error that wraps [ErrNotFound]. In both
@@ -155,7 +145,7 @@ func (c *Client) Get(ctx context.Context, id string) (Task, error) {
 func (c *Client) poll(ctx context.Context, id string) (Task, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	result, err := c.link.request(ctx, c.modern(), mcp.MethodTasksGet, taskParams{TaskID: id})
+	result, err := c.request(ctx, mcp.MethodTasksGet, taskParams{TaskID: id})
 	if errors.Is(err, mcp.ErrInvalidParams) {
 		err = fmt.Errorf("%w (%w)", ErrNotFound, err)
 	}
@@ -165,17 +155,22 @@ func (c *Client) poll(ctx context.Context, id string) (Task, error) {
 	return decodeTask(result)
 }
 
+// pollPatiently is poll with retries.
+func (c *Client) pollPatiently(ctx context.Context, id string) (Task, error) {
+	return persist(ctx, func(ctx context.Context) (Task, error) { return c.poll(ctx, id) })
+}
+
 // Update answers some or all of a task's InputRequests. A 2025-11-25 server
 // shows none, and takes answers only during [Client.Wait].
 func (c *Client) Update(ctx context.Context, id string, responses mcp.InputResponses) error {
-	if !c.modern() {
+	if c.started() && !c.modern() {
 		return taskErr(id, fmt.Errorf("%w: protocol %s has no tasks/update; Wait answers a task's questions",
 			errors.ErrUnsupported, c.ProtocolVersion()))
 	}
 	if responses == nil {
 		responses = mcp.InputResponses{}
 	}
-	_, err := c.link.request(ctx, true, methodTasksUpdate, taskParams{TaskID: id, InputResponses: responses})
+	_, err := c.request(ctx, methodTasksUpdate, taskParams{TaskID: id, InputResponses: responses})
 	if errors.Is(err, mcp.ErrInvalidParams) { // the code for a bad answer too
 		if _, missing := c.poll(ctx, id); errors.Is(missing, ErrNotFound) {
 			return missing
@@ -186,7 +181,7 @@ func (c *Client) Update(ctx context.Context, id string, responses mcp.InputRespo
 
 // Cancel asks the server to cancel a task. It is no error if that has ended.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := c.link.request(ctx, c.modern(), mcp.MethodTasksCancel, taskParams{TaskID: id})
+	_, err := c.request(ctx, mcp.MethodTasksCancel, taskParams{TaskID: id})
 	if errors.Is(err, mcp.ErrInvalidParams) { // in 2025-11-25 the code for an ended task too
 		if task, missing := c.poll(ctx, id); missing != nil || task.Status.IsTerminal() {
 			return missing

@@ -14,6 +14,8 @@ import (
 const (
 	// requestTimeout bounds a request that should be answered at once.
 	requestTimeout = time.Minute
+	// cancelTimeout bounds a cancellation that is sent on the way out.
+	cancelTimeout = 5 * time.Second
 	// retryTime is how long faults may go on before a wait gives up.
 	retryTime = 5 * time.Minute
 	// A request that was open for this long before it failed was a working one

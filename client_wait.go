@@ -3,9 +3,6 @@ package mcptasks
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"time"
 
@@ -21,225 +18,173 @@ const (
 )
 
 // A waiter follows one task. One goroutine owns it; those that it starts report
-// through states and failures.
+// through outcome, answered and failures.
 type waiter struct {
 	c        *Client
 	onStatus func(Task)
-	task     Task
-	// pushing is set while the server's notifications make polls needless.
-	pushing bool
-	poll    *time.Timer
-	// asking holds every question seen, each with a way to take it back from the user.
-	asking map[string]context.CancelFunc
+	// task is the latest state that is known. An ended one has its outcome.
+	task      Task
+	nextPoll  *time.Timer
+	questions map[string]*askedQuestion
 
-	states   chan Task
-	failures chan error
+	// unsubscribed is closed when the subscription ends, and nil while there is none.
+	unsubscribed <-chan struct{}
+	subscribed   time.Time
+	// pushing is set while the server's notifications make polls needless, and
+	// resubscribe once a stream that had long done so is cut, as by a proxy.
+	pushing, resubscribe bool
+
+	outcome  chan Task
 	answered wakeup
+	failures chan error
 }
 
-func (c *Client) follow(ctx context.Context, task Task) (*mcp.CallToolResult, error) {
-	w := &waiter{c: c, states: make(chan Task, 1), failures: make(chan error, 1), answered: newWakeup(), poll: time.NewTimer(0)}
-	w.onStatus, _ = ctx.Value(statusKey{}).(func(Task))
-	defer w.poll.Stop()
-	ctx, cancel := context.WithCancel(ctx)
+// follow returns a task once it has ended, with its outcome.
+func (c *Client) follow(ctx context.Context, task Task) (Task, error) {
+	w := &waiter{
+		c: c, nextPoll: time.NewTimer(0),
+		outcome: make(chan Task, 1), answered: newWakeup(), failures: make(chan error, 1),
+	}
+	defer w.nextPoll.Stop()
+	ctx, w.onStatus = takeWatcher(ctx)
+	ctx, cancel := c.link.whileOpen(ctx)
 	defer cancel()
 
-	w.see(ctx, task)
-	if !c.modern() && task.Status != mcp.TaskStatusCancelled {
-		w.c.link.background.spawn(func() { w.awaitLegacyOutcome(ctx, task.ID) })
-	} else if task.Status.IsTerminal() && task.Result == nil && task.Error == nil { // a handle has neither
-		if err := w.refresh(ctx); err != nil {
-			return nil, err
-		}
+	err := w.run(ctx, task)
+	if err != nil && c.link.open.Err() != nil {
+		err = taskErr(task.ID, transport.ErrTransportClosed)
 	}
-	if err := w.run(ctx); err != nil {
-		return nil, err
-	}
-	return outcomeOf(w.task)
+	return w.task, err
 }
 
-func (w *waiter) run(ctx context.Context) error {
-	id := w.task.ID
-	pushed, stop := w.c.link.receive(id)
+func (w *waiter) run(ctx context.Context, first Task) error {
+	pushed, stop := w.c.link.pushes.receive(first.ID)
 	defer stop()
-	var unsubscribed <-chan struct{}
-	if w.c.modern() && !w.done() {
-		unsubscribed = w.subscribe(ctx, id)
+	w.task.ID = first.ID
+	w.hear(ctx, first)
+
+	switch {
+	case w.task.Status.IsTerminal():
+	case !w.c.modern():
+		w.spawn(ctx, func() error { return w.awaitLegacyOutcome(ctx, first.ID) })
+	case !first.Status.IsTerminal():
+		w.subscribe(ctx)
 	}
 
-	for !w.done() {
-		var err error
+	for !w.task.Status.IsTerminal() {
 		select {
 		case params := <-pushed:
 			if task, unusable := decodePushed(params); unusable != nil {
-				err = w.refresh(ctx)
-			} else {
-				w.pushing = unsubscribed != nil
-				w.see(ctx, task)
+				w.nextPoll.Reset(0)
+			} else if task.Status.IsTerminal() || !task.UpdatedAt.Before(w.task.UpdatedAt) { // or a poll overtook it
+				w.pushing = w.unsubscribed != nil
+				w.hear(ctx, task)
 			}
-		case <-unsubscribed:
-			if unsubscribed = nil; w.pushing {
-				w.pushing = false
-				w.poll.Reset(minPollInterval) // the last state may be just behind
+		case <-w.unsubscribed:
+			if w.unsubscribed = nil; w.pushing {
+				w.pushing, w.resubscribe = false, time.Since(w.subscribed) > longRequest
+				w.nextPoll.Reset(minPollInterval) // the last state may be just behind
 			}
 		case <-w.answered:
 			if !w.pushing {
-				w.poll.Reset(minPollInterval)
+				w.nextPoll.Reset(minPollInterval)
 			}
-		case <-w.poll.C:
-			err = w.refresh(ctx)
-		case task := <-w.states:
-			w.see(ctx, task)
-		case err = <-w.failures:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-		if err != nil {
+		case <-w.nextPoll.C:
+			if !w.c.modern() {
+				w.pollLegacy(ctx)
+			} else if err := w.poll(ctx); err != nil {
+				return err
+			}
+		case task := <-w.outcome:
+			w.accept(ctx, task)
+		case err := <-w.failures:
 			return err
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-// done reports whether the task has ended and all that there is to know is known.
-func (w *waiter) done() bool {
-	t := &w.task
-	return t.Status.IsTerminal() && (w.c.modern() || t.Status == mcp.TaskStatusCancelled || t.Result != nil || t.Error != nil)
+func (w *waiter) subscribe(ctx context.Context) {
+	w.unsubscribed, w.subscribed, w.resubscribe = w.c.subscribe(ctx, w.task.ID), time.Now(), false
 }
 
-func (w *waiter) refresh(ctx context.Context) error {
-	task, err := persist(ctx, func(ctx context.Context) (Task, error) { return w.c.poll(ctx, w.task.ID) })
-	if err == nil {
-		w.task.UpdatedAt = time.Time{} // a poll is the truth, whatever the server's clocks say
-		w.see(ctx, task)
+func (w *waiter) poll(ctx context.Context) error {
+	task, err := w.c.pollPatiently(ctx, w.task.ID)
+	if err != nil {
+		return err
 	}
-	return err
+	if w.accept(ctx, task); w.resubscribe && !task.Status.IsTerminal() {
+		w.subscribe(ctx)
+	}
+	return nil
 }
 
-// see takes in a state of the task.
-func (w *waiter) see(ctx context.Context, task Task) {
-	last := w.task
-	if !task.Status.IsTerminal() && task.UpdatedAt.Before(last.UpdatedAt) { // a poll overtook it
-		return
+// pollLegacy only brings news. The open tasks/result decides how the wait ends.
+func (w *waiter) pollLegacy(ctx context.Context) {
+	if task, err := w.c.poll(ctx, w.task.ID); err == nil {
+		w.hear(ctx, task)
+	} else {
+		w.nextPoll.Reset(max(w.interval(), defaultPollInterval))
 	}
+}
+
+// hear takes in a state that may be an ending without its outcome, as in a handle
+// and in all that a 2025-11-25 server says of a task.
+func (w *waiter) hear(ctx context.Context, task Task) {
+	switch {
+	case task.Result != nil, task.Error != nil, task.Status == mcp.TaskStatusCancelled, !task.Status.IsTerminal():
+		w.accept(ctx, task)
+	case w.c.modern():
+		w.nextPoll.Reset(0)
+	default:
+		w.nextPoll.Stop() // tasks/result is about to return
+	}
+}
+
+// accept makes a state the latest, and acts on it.
+func (w *waiter) accept(ctx context.Context, task Task) {
+	news := isNews(&w.task, &task)
+	task.ID = w.task.ID
 	w.task = task
-	interval := min(max(cmp.Or(task.PollInterval, defaultPollInterval), minPollInterval), maxPollInterval)
-	if w.pushing {
-		interval = maxPollInterval // in case the stream has died unnoticed
-	}
-	w.poll.Reset(interval)
-
-	if task.Status.IsTerminal() && !w.done() { // its outcome is on the way
-		w.task.Status = cmp.Or(last.Status, mcp.TaskStatusWorking)
-		return
-	}
-	sameKeys := maps.EqualFunc(task.InputRequests, last.InputRequests, func(_, _ mcp.InputRequest) bool { return true })
-	if w.onStatus != nil && (task.Status != last.Status || task.Message != last.Message ||
-		task.Progress != last.Progress || task.Total != last.Total || !sameKeys) {
+	w.nextPoll.Reset(w.interval())
+	if news {
 		w.onStatus(task)
 	}
-	for key, withdraw := range w.asking {
-		if _, open := task.InputRequests[key]; !open {
-			withdraw()
-		}
-	}
-	for key, request := range task.InputRequests {
-		if w.asking[key] == nil {
-			ctx, withdraw := context.WithCancel(ctx)
-			put(&w.asking, key, withdraw)
-			w.c.link.background.spawn(func() { w.report(ctx, w.answer(ctx, task.ID, key, request)) })
-		}
-	}
+	w.ask(ctx, task.InputRequests)
 }
 
-// report ends the wait with a helper's error, unless the helper was called off.
-func (w *waiter) report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
-		select {
-		case w.failures <- err:
-		default:
-		}
-	}
+func isNews(last, task *Task) bool {
+	sameQuestions := maps.EqualFunc(last.InputRequests, task.InputRequests, func(_, _ mcp.InputRequest) bool { return true })
+	return task.Status != last.Status || task.Message != last.Message ||
+		task.Progress != last.Progress || task.Total != last.Total || !sameQuestions
 }
 
-func (w *waiter) answer(ctx context.Context, id, key string, request mcp.InputRequest) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = taskErr(id, fmt.Errorf("the handler of question %q panicked: %v", key, p))
-		}
-	}()
-	var question storedRequest
-	if data, err := json.Marshal(request); err != nil || json.Unmarshal(data, &question) != nil {
-		return fmt.Errorf("%w: question %q has no method", errMalformed, key)
+func (w *waiter) interval() time.Duration {
+	if w.pushing {
+		return maxPollInterval // in case the stream has died unnoticed
 	}
-	result, err := callHandler(ctx, *w.c.link.handler.Load(), transport.JSONRPCRequest{
-		JSONRPC: mcp.JSONRPC_VERSION, ID: mcp.NewRequestId(key), Method: string(question.Method), Params: question.Params,
-	})
-	var response mcp.InputResponse
-	if err == nil {
-		err = response.UnmarshalJSON(result)
-	}
-	if err != nil {
-		return taskErr(id, fmt.Errorf("answer question %q: %w", key, err))
-	}
-	defer w.answered.raise()
-	_, err = persist(ctx, func(ctx context.Context) (struct{}, error) {
-		// Seeing the answer take effect withdraws the question; that must not cut the request.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
-		defer cancel()
-		return struct{}{}, w.c.Update(ctx, id, mcp.InputResponses{key: response})
-	})
-	return err
+	return min(max(cmp.Or(w.task.PollInterval, defaultPollInterval), minPollInterval), maxPollInterval)
 }
 
-// subscribe asks the server to push the task's states. The channel is closed when
-// it has declined or stopped.
-func (w *waiter) subscribe(ctx context.Context, id string) <-chan struct{} {
-	ended := make(chan struct{})
-	listening, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+// spawn runs a helper. Its error ends the wait, unless ctx has called it off.
+func (w *waiter) spawn(ctx context.Context, helper func() error) {
 	w.c.link.background.spawn(func() {
-		defer close(ended)
-		params := taskParams{Notifications: &subscriptionFilter{TaskIDs: []string{id}}}
-		_, _ = w.c.link.request(listening, true, mcp.MethodSubscriptionsListen, params) // polls take over
+		if err := helper(); err != nil && ctx.Err() == nil {
+			select {
+			case w.failures <- err:
+			default:
+			}
+		}
 	})
-	w.c.link.background.spawn(func() {
-		defer hangUp()
-		<-ctx.Done()
-		// A server that ends the stream itself leaves the connection fit for reuse.
-		sleep(listening, minPollInterval, ended)
-	})
-	return ended
 }
 
 // awaitLegacyOutcome keeps a tasks/result open, on which questions arrive too.
-func (w *waiter) awaitLegacyOutcome(ctx context.Context, id string) {
+func (w *waiter) awaitLegacyOutcome(ctx context.Context, id string) error {
 	task, err := persist(ctx, func(ctx context.Context) (Task, error) { return w.c.legacyOutcome(ctx, id) })
-	if w.report(ctx, err); err == nil {
-		w.states <- task
+	if err == nil {
+		w.outcome <- task
 	}
-}
-
-// legacyOutcome waits for a 2025-11-25 task to end, and returns it with its outcome.
-func (c *Client) legacyOutcome(ctx context.Context, id string) (Task, error) {
-	result, err := c.link.request(ctx, false, mcp.MethodTasksResult, taskParams{TaskID: id})
-	var refusal serverError
-	if err != nil && !errors.As(err, &refusal) {
-		return Task{}, taskErr(id, err)
-	}
-	task, pollErr := c.poll(ctx, id)
-	switch {
-	case err == nil && task.Status != mcp.TaskStatusCancelled:
-		// A server may forget a task once its result is collected.
-		task.ID, task.Status = id, mcp.TaskStatusCompleted
-		if task.Result, err = mcp.ParseCallToolResult(&result); err != nil {
-			return Task{}, fmt.Errorf("%w: %w", errMalformed, err)
-		}
-	case pollErr != nil:
-		return Task{}, pollErr
-	case !task.Status.IsTerminal(): // the error is the request's, not the task's
-		return Task{}, taskErr(id, err)
-	case task.Status != mcp.TaskStatusCancelled:
-		task.Status, task.Error = mcp.TaskStatusFailed, refusal.details
-	}
-	return task, nil
+	return err
 }

@@ -1,0 +1,67 @@
+package mcptasks
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// pushes routes a server's notifications about tasks to those who wait for them.
+type pushes struct {
+	mu   sync.Mutex
+	byID map[string][]chan mcp.NotificationParams
+}
+
+// deliver passes a task's state to those who wait for it. One who is far behind
+// loses the oldest, so that the transport is never held up.
+func (p *pushes) deliver(state mcp.NotificationParams) {
+	id, _ := state.AdditionalFields["taskId"].(string)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, states := range p.byID[id] {
+		if len(states) == cap(states) {
+			select {
+			case <-states:
+			default:
+			}
+		}
+		states <- state
+	}
+}
+
+// receive returns the states that the server pushes of a task, until stop is called.
+func (p *pushes) receive(id string) (states chan mcp.NotificationParams, stop func()) {
+	states = make(chan mcp.NotificationParams, 16)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	put(&p.byID, id, append(p.byID[id], states))
+	return states, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		i := slices.Index(p.byID[id], states)
+		if p.byID[id] = slices.Delete(p.byID[id], i, i+1); len(p.byID[id]) == 0 {
+			delete(p.byID, id)
+		}
+	}
+}
+
+// subscribe asks a 2026-07-28 server to push a task's states until ctx ends. The
+// channel is closed when the server has declined or stopped.
+func (c *Client) subscribe(ctx context.Context, id string) <-chan struct{} {
+	ended := make(chan struct{})
+	listening, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	c.link.background.spawn(func() {
+		defer close(ended)
+		params := taskParams{Notifications: &subscriptionFilter{TaskIDs: []string{id}}}
+		_, _ = c.request(listening, mcp.MethodSubscriptionsListen, params) // polls take over
+	})
+	c.link.background.spawn(func() {
+		defer hangUp()
+		<-ctx.Done()
+		// A server that ends the stream itself leaves the connection fit for reuse.
+		sleep(listening, minPollInterval, ended)
+	})
+	return ended
+}
