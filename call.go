@@ -189,9 +189,12 @@ func (m *Manager) followCall(ctx context.Context, req *request, rec Record, pati
 // task's questions. The handler is still waiting for them, and does not run again.
 func (m *Manager) continueCall(ctx context.Context, req *request) (frame, error) {
 	id := strings.TrimPrefix(text(req.Params.RequestState), idPrefix)
-	rec, err := m.rejoin(ctx, req.via, id, req.Params.InputResponses)
+	rec, err := m.access(ctx, req.via, OpGet, id)
 	if errors.Is(err, ErrNotFound) || err == nil && rec.Tool != text(req.Params.Name) {
 		err = invalidParams("requestState is unknown or has expired")
+	}
+	if err == nil {
+		err = m.answerInCall(ctx, &rec, req.Params.InputResponses)
 	}
 	if err != nil {
 		return frame{}, err
@@ -200,13 +203,13 @@ func (m *Manager) continueCall(ctx context.Context, req *request) (frame, error)
 	return m.followCall(ctx, req, rec, m.fallbackWait())
 }
 
-// rejoin returns a task that the caller may wait for, after giving it any answers.
-func (m *Manager) rejoin(ctx context.Context, via *exchange, id string, responses json.RawMessage) (Record, error) {
-	rec, err := m.access(ctx, via, OpGet, id)
-	if err == nil && present(responses) {
-		if err = m.authorized(ctx, OpUpdate, &rec); err == nil {
-			err = m.answer(ctx, &rec, responses)
-		}
+// answerInCall gives a task the answers that came with a tools/call, if any did.
+func (m *Manager) answerInCall(ctx context.Context, rec *Record, responses json.RawMessage) error {
+	if !present(responses) {
+		return nil
 	}
-	return rec, err
+	if err := m.authorized(ctx, OpUpdate, rec); err != nil {
+		return err
+	}
+	return m.answer(ctx, rec, responses)
 }

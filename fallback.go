@@ -72,7 +72,10 @@ func fallbackHandler(f fallbackFunc) server.ToolHandlerFunc {
 }
 
 func (m *Manager) waitForTask(ctx context.Context, via *exchange, id string, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	rec, err := m.rejoin(ctx, via, id, encode(req.Params.InputResponses))
+	rec, err := m.access(ctx, via, OpGet, id)
+	if err == nil {
+		err = m.answerInCall(ctx, &rec, encode(req.Params.InputResponses))
+	}
 	if err != nil {
 		return nil, err
 	}
