@@ -69,6 +69,12 @@ func (m *Manager) reply(ctx context.Context, id string, replies []savedReply) er
 func (m *Manager) takeAnswer(ctx context.Context, req *request) (frame, error) {
 	var update updateParams
 	_ = json.Unmarshal(req.innerParams(), &update) // what is amiss is refused below
+	for key := range update.InputResponses {
+		defer req.via.asked.Delete(questionID(update.TaskID, key))
+	}
+	for key := range update.Refusals {
+		defer req.via.asked.Delete(questionID(update.TaskID, key))
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	return retry(ctx, func() (frame, error) {

@@ -154,7 +154,7 @@ func (r *run) awaitDecision(ctx context.Context, patience time.Duration) {
 // followCall answers a caller without tasks whose call has become one: with the
 // result, with the task's questions, or with the fallback's advice after patience.
 func (m *Manager) followCall(ctx context.Context, req *request, rec Record, patience time.Duration) (frame, error) {
-	f := follower{m: m, client: req.client(ctx), token: req.meta.token}
+	f := follower{m: m, via: req.via, client: req.client(ctx), token: req.meta.token}
 	rec, err := f.follow(ctx, rec, patience)
 	switch {
 	case ctx.Err() != nil: // a plain call ends with its request

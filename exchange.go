@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/google/uuid"
@@ -32,6 +33,8 @@ type exchange struct {
 	arrived atomic.Bool
 	// reply is the placeholder of a Streamable HTTP request's reply.
 	reply atomic.Pointer[string]
+	// asked holds the ids of our requests that await the client's response.
+	asked sync.Map
 }
 
 func (via *exchange) in(ctx context.Context) context.Context {

@@ -79,7 +79,7 @@ func (m *Manager) waitForTask(ctx context.Context, via *exchange, id string, req
 	if err != nil {
 		return nil, err
 	}
-	f := follower{m: m, client: legacyClient(ctx), token: progressToken(req.Params.Meta)}
+	f := follower{m: m, via: via, client: legacyClient(ctx), token: progressToken(req.Params.Meta)}
 	if info := server.RequestProtocolInfoFromContext(ctx); info.Modern {
 		f.client = clientFacts{Version: info.ProtocolVersion, Capabilities: info.ClientCapabilities}
 	}

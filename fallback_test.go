@@ -193,3 +193,17 @@ func TestFallbackPassesQuestionsOn(t *testing.T) {
 		})
 	}
 }
+
+func TestFallbackAsksSlowUserOncePerConnection(t *testing.T) {
+	for _, name := range []string{"stdio", "in-process"} {
+		bubble(t, name, func(t *testing.T) {
+			p := transports[name](newPeer(t, legacy), newWorld(t, fallbackOf(0)...))
+			id := outlast(p, "ask", nil)
+			assert.Contains(t, onTask(p, "wait_for_task", id).text(), "waiting for input")
+			questions := heard(p, "elicitation/create")
+			require.Len(t, questions, 1)
+			p.respond(questions[0], "result", age(7))
+			assert.Equal(t, "accept map[age:7]", onTask(p, "wait_for_task", id).text())
+		})
+	}
+}

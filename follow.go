@@ -14,6 +14,7 @@ import (
 // and passes on its progress and its questions.
 type follower struct {
 	m      *Manager
+	via    *exchange
 	client clientFacts
 	token  json.RawMessage // for progress, if the client wants it
 	// legacyTask marks a tasks/result, whose messages name the task.
@@ -85,10 +86,23 @@ func (f *follower) relayQuestions(ctx context.Context, rec *Record) {
 		case mcp.IsModernProtocol(f.client.Version):
 			put((*map[string]mcp.InputRequest)(&f.returned), key, request)
 		default:
-			sent, err := questionFrame(rec.ID, key, question, f.legacyTask)
-			put(&f.asked, key, err == nil && f.m.post(ctx, sent))
+			put(&f.asked, key, f.send(ctx, rec.ID, key, question))
 		}
 	}
+}
+
+// send reports whether the client has a question. On a lasting connection, one
+// that was sent during an earlier request is still before the user.
+func (f *follower) send(ctx context.Context, taskID, key string, question json.RawMessage) bool {
+	id := questionID(taskID, key)
+	if _, pending := f.via.asked.LoadOrStore(id, nil); pending {
+		return true
+	}
+	if request, err := questionFrame(taskID, key, question, f.legacyTask); err == nil && f.m.post(ctx, request) {
+		return true
+	}
+	f.via.asked.Delete(id)
+	return false
 }
 
 // inputRequired returns the result that asks the returned questions, if any.

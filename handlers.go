@@ -99,7 +99,7 @@ func (m *Manager) taskResult(ctx context.Context, req *request) (frame, error) {
 		return frame{}, err
 	}
 	s, _ := rec.state()
-	f := follower{m: m, client: legacyClient(ctx), token: s.ProgressToken, legacyTask: true}
+	f := follower{m: m, via: req.via, client: legacyClient(ctx), token: s.ProgressToken, legacyTask: true}
 	if rec, err = f.follow(ctx, rec, Unlimited); err != nil {
 		return frame{}, err
 	}

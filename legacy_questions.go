@@ -17,6 +17,8 @@ import (
 
 const idPrefix = "mcptasks:"
 
+func questionID(taskID, key string) string { return idPrefix + taskID + ":" + key }
+
 // questionFrame is a stored question as a request.
 func questionFrame(taskID, key string, question json.RawMessage, related bool) (frame, error) {
 	var request struct {
@@ -35,7 +37,7 @@ func questionFrame(taskID, key string, question json.RawMessage, related bool) (
 		put(&meta, mcp.RelatedTaskMetaKey, encode(relatedTask{taskID}))
 		request.Params["_meta"] = encode(meta)
 	}
-	return frame{parts: [][]byte{requestMessage(idPrefix+taskID+":"+key, request.Method, encode(request.Params))}}, nil
+	return frame{parts: [][]byte{requestMessage(questionID(taskID, key), request.Method, encode(request.Params))}}, nil
 }
 
 // updateParams are the params of tasks/update. Refusals is ours: it holds the
