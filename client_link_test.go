@@ -27,7 +27,8 @@ func TestClientPicksTheEra(t *testing.T) {
 	}
 	bubble(t, "the older for a transport that requires it", func(t *testing.T) {
 		w := newWorld(t)
-		c := openClient(t, dialHTTP(t, w.http(), transport.WithContinuousListening()), client.WithElicitationHandler(&patientUser{}))
+		conn := dialHTTP(t, w.http(), transport.WithContinuousListening()) //nolint:staticcheck // deprecated, and in use
+		c := openClient(t, conn, client.WithElicitationHandler(&patientUser{}))
 		assert.Equal(t, legacy, c.ProtocolVersion())
 		assert.Equal(t, "accept map[age:7]", callForText(t.Context(), t, c, "ask", nil))
 	})

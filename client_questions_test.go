@@ -31,6 +31,7 @@ func (oneRoot) ListRoots(context.Context, mcp.ListRootsRequest) (*mcp.ListRootsR
 func askEverything(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	s := server.ServerFromContext(ctx)
 	form, err1 := s.RequestElicitation(ctx, mcp.ElicitationRequest{Params: ageForm})
+	//nolint:staticcheck // deprecated, and in use
 	sample, err2 := s.RequestSampling(ctx, mcp.CreateMessageRequest{CreateMessageParams: mcp.CreateMessageParams{
 		MaxTokens: 9, Messages: []mcp.SamplingMessage{{Role: mcp.RoleUser, Content: mcp.NewTextContent("ping")}},
 	}})

@@ -151,7 +151,7 @@ func TestSubscribingAsTheTaskEndsGetsFinalState(t *testing.T) {
 func TestSlowSubscriberGetsFinalStateAndBlocksNoWorker(t *testing.T) {
 	for name, open := range map[string]func(*world, *peer, []byte) io.Reader{
 		"HTTP": func(w *world, p *peer, body []byte) io.Reader {
-			resp, err := w.http().Do(p.newRequest(w.t.Context(), site+"/mcp", body)) //nolint:bodyclose // in the cleanup
+			resp, err := w.http().Do(p.newRequest(w.t.Context(), site+"/mcp", body))
 			require.NoError(w.t, err)
 			w.t.Cleanup(func() { _ = resp.Body.Close() })
 			return resp.Body
