@@ -109,9 +109,7 @@ func checkAnswer(request, answer json.RawMessage) (json.RawMessage, error) {
 		}
 		return json.Marshal(response.Elicitation) // only what was checked
 	case response.Sampling != nil:
-		if role := response.Sampling.Role; role != mcp.RoleUser && role != mcp.RoleAssistant {
-			return nil, errors.New(`role must be "user" or "assistant"`)
-		}
+		return answer, checkSampling(response.Sampling)
 	case response.Roots.Roots == nil:
 		return nil, errors.New("roots must be a list")
 	default:
@@ -122,6 +120,17 @@ func checkAnswer(request, answer json.RawMessage) (json.RawMessage, error) {
 		}
 	}
 	return answer, nil
+}
+
+func checkSampling(result *mcp.CreateMessageResult) error {
+	if result.Role != mcp.RoleUser && result.Role != mcp.RoleAssistant {
+		return errors.New(`role must be "user" or "assistant"`)
+	}
+	switch result.Content.(type) {
+	case mcp.Content, []mcp.Content:
+		return nil
+	}
+	return errors.New("content must be a content block or a list of them")
 }
 
 func checkElicitation(request json.RawMessage, result *mcp.ElicitationResult) error {
