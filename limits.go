@@ -15,7 +15,7 @@ import (
 const Unlimited time.Duration = math.MaxInt64
 
 // Limits bounds what callers and handlers can use; see [WithLimits]. A field
-// left zero takes its default.
+// left zero takes its default. No count or size goes above 2^30.
 type Limits struct {
 	// Retention is how long a task stays readable after it ends. Default 1 h.
 	Retention time.Duration
@@ -62,6 +62,8 @@ const (
 	listPageSize     = 100
 	// Longer durations count as unlimited, so that no sum of times overflows.
 	maxDuration = 100 * 365 * 24 * time.Hour
+	// Larger counts and sizes are cut to this, for the same reason.
+	maxCount = 1 << 30
 )
 
 func (l *Limits) applyDefaults() error {
@@ -70,13 +72,13 @@ func (l *Limits) applyDefaults() error {
 		defaultDuration("ClientRetention", &l.ClientRetention, 24*time.Hour),
 		defaultDuration("RunTime", &l.RunTime, 24*time.Hour),
 		defaultDuration("InputWait", &l.InputWait, time.Hour),
-		defaultLimit("Unfinished", &l.Unfinished, 10_000),
-		defaultLimit("UnfinishedPerOwner", &l.UnfinishedPerOwner, 1_000),
-		defaultLimit("Attempts", &l.Attempts, 5),
-		defaultLimit("SubscribedTasks", &l.SubscribedTasks, 1_000),
-		defaultLimit("AnswerBytes", &l.AnswerBytes, 1<<20),
-		defaultLimit("ResultBytes", &l.ResultBytes, 16<<20),
-		defaultLimit("MessageBytes", &l.MessageBytes, defaultMessageBytes),
+		defaultCount("Unfinished", &l.Unfinished, 10_000),
+		defaultCount("UnfinishedPerOwner", &l.UnfinishedPerOwner, 1_000),
+		defaultCount("Attempts", &l.Attempts, 5),
+		defaultCount("SubscribedTasks", &l.SubscribedTasks, 1_000),
+		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),
+		defaultCount("ResultBytes", &l.ResultBytes, 16<<20),
+		defaultCount("MessageBytes", &l.MessageBytes, defaultMessageBytes),
 	)
 }
 
@@ -86,6 +88,11 @@ func defaultLimit[T int | time.Duration](name string, limit *T, fallback T) erro
 	}
 	*limit = cmp.Or(*limit, fallback)
 	return nil
+}
+
+func defaultCount(name string, limit *int, fallback int) error {
+	*limit = min(*limit, maxCount)
+	return defaultLimit(name, limit, fallback)
 }
 
 func defaultDuration(name string, limit *time.Duration, fallback time.Duration) error {

@@ -287,3 +287,16 @@ func TestNonsensicalOptions(t *testing.T) {
 	assert.Panics(t, func() { mcptasks.NewMemoryStore(0) })
 	assert.Panics(t, func() { mcptasks.After(-1) })
 }
+
+func TestLargestLimits(t *testing.T) {
+	const most = math.MaxInt
+	everywhere(t, bothEras, func(t *testing.T, p *peer, connect func(*world)) {
+		w := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{
+			Unfinished: most, UnfinishedPerOwner: most, Attempts: most, SubscribedTasks: most,
+			AnswerBytes: most, ResultBytes: most, MessageBytes: most,
+		}))
+		connect(w)
+		askAndAnswer(t, p)
+		require.NoError(t, w.tasks.SetProgress(t.Context(), p.start("ask", nil), 0, 0, "busy"))
+	})
+}
