@@ -149,3 +149,17 @@ func TestAuthorizeGuardsTasksNotTools(t *testing.T) {
 		assert.Empty(t, w.stored())
 	})
 }
+
+func TestHangingUpNeedsTheRightToCancel(t *testing.T) {
+	for token, status := range map[string]mcp.TaskStatus{"ann": mcp.TaskStatusCancelled, "ann.no-cancel": mcp.TaskStatusWorking} {
+		bubble(t, token, func(t *testing.T) {
+			w := newWorld(t, ownerByToken, denyByScope)
+			id := w.caller(modern, "ann").start("sleep", obj{"seconds": 99})
+			ctx, hangUp := context.WithTimeout(t.Context(), time.Second)
+			defer hangUp()
+			w.caller(modern, token).begin(ctx, "tools/call", obj{"name": "sleep", "requestState": "mcptasks:" + id})
+			pass(2 * time.Second)
+			assert.Equal(t, status, w.task(id).Status)
+		})
+	}
+}

@@ -158,7 +158,9 @@ func (m *Manager) followCall(ctx context.Context, req *request, rec Record, pati
 	rec, err := f.follow(ctx, rec, patience)
 	switch {
 	case ctx.Err() != nil: // a plain call ends with its request
-		_, _ = m.change(m.alive, rec.ID, end(cancellation("client")))
+		if m.authorized(context.WithoutCancel(ctx), OpCancel, &rec) == nil {
+			_, _ = m.change(m.alive, rec.ID, end(cancellation("client")))
+		}
 		return frame{}, ctx.Err()
 	case err != nil:
 		return frame{}, err
