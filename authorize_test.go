@@ -163,3 +163,16 @@ func TestHangingUpNeedsTheRightToCancel(t *testing.T) {
 		})
 	}
 }
+
+func TestPanicInAuthorizeRefuses(t *testing.T) {
+	for _, c := range guardedRequests {
+		for _, version := range c.versions {
+			bubble(t, version+"/"+c.name, func(t *testing.T) {
+				w, id := newGuardedWorld(t)
+				reply := c.send(w.caller(version, "ann.panic"), id)
+				assert.Equal(t, obj{"code": -32603.0, "message": "internal error"}, reply.at("error"), reply.raw)
+				assert.Contains(t, w.log.String(), "authorize broke")
+			})
+		}
+	}
+}

@@ -39,18 +39,19 @@ func (m *Manager) addFallbackTools() {
 			"has finished. Otherwise it returns the progress after a while; then call it again."),
 		mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
 		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
-	), fallbackHandler(m.waitForTask))
+	), m.fallbackHandler(m.waitForTask))
 	m.server.AddTool(mcp.NewTool(cancelTool, id,
 		mcp.WithDescription("Stop a tool call that is still running as a task. Its result is lost."),
 		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
-	), fallbackHandler(m.cancelForModel))
+	), m.fallbackHandler(m.cancelForModel))
 }
 
 type fallbackFunc func(ctx context.Context, via *exchange, id string, req mcp.CallToolRequest) (*mcp.CallToolResult, error)
 
 // fallbackHandler reports what the model can mend as a tool error.
-func fallbackHandler(f fallbackFunc) server.ToolHandlerFunc {
-	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func (m *Manager) fallbackHandler(f fallbackFunc) server.ToolHandlerFunc {
+	return func(ctx context.Context, req mcp.CallToolRequest) (_ *mcp.CallToolResult, failure error) {
+		defer m.recoveredAs(func() { failure = server.NewHandlerError(errInternal) }, "a request")
 		call, _ := ctx.Value(callKey{}).(*plainCall)
 		if call == nil || call.via == nil {
 			return mcp.NewToolResultError("This connection has no tasks."), nil
