@@ -85,7 +85,7 @@ func (m *Manager) startCall(ctx context.Context, req *request, tool *server.Serv
 		}
 	}
 	var owner string
-	owner, o.ownerErr = m.identify(ctx, req.via)
+	owner, o.refusal = m.identify(ctx, req.via)
 
 	r := m.newRun(ctx, uuid.NewString(), owner, *tool, p)
 	r.origin = o

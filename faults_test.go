@@ -219,3 +219,29 @@ func TestServerAnswersWhileTheStoreStalls(t *testing.T) {
 		assert.LessOrEqual(t, time.Since(began), 13*time.Second)
 	})
 }
+
+func TestCreateOfUnknownFate(t *testing.T) {
+	bubble(t, "is undone once the store is back", func(t *testing.T) {
+		w, store := newTroubledWorld(t)
+		w.tool("job", w.sleep, mcptasks.Resumable())
+		store.inflict(storeLosesReply, "Create")
+		store.inflict(storeFails, "Update")
+		requireUnavailable(t, w.peer(modern).call("job", nil))
+		pass(time.Second)
+		store.heal()
+		pass(time.Minute)
+		assert.Equal(t, mcp.TaskStatusCancelled, w.stored()[0].Status, "the client was told that it failed")
+	})
+	bubble(t, "is not repeated under the same ID", func(t *testing.T) {
+		w, store := newTroubledWorld(t)
+		w.simple("job", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			assert.Error(t, mcptasks.Detach(ctx))
+			store.heal()
+			assert.Error(t, mcptasks.Detach(ctx))
+			return text("plain")
+		}, mcptasks.OnDetach())
+		store.inflict(storeLosesReply, "Create")
+		assert.Equal(t, "plain", w.peer(modern).call("job", nil).text())
+		assert.Len(t, w.stored(), 1)
+	})
+}

@@ -12,7 +12,11 @@ import (
 // This file is the manager's way to its store. It bounds each call, keeps the
 // store's own errors for the log, and tells the rest of the manager what changed.
 
-const storeTimeout = 10 * time.Second
+const (
+	storeTimeout = 10 * time.Second
+	// doubtTime is how long a write that may or may not have landed is followed up.
+	doubtTime = time.Minute
+)
 
 func (m *Manager) inMemory() bool {
 	_, ok := m.store.(*memoryStore)

@@ -25,8 +25,6 @@ type origin struct {
 	// and queue one that is admitted here and runs elsewhere.
 	atOnce, queue bool
 	retention     time.Duration
-	// ownerErr is why the caller could not be identified.
-	ownerErr error
 	// waiting is set while the request can carry notifications.
 	waiting   atomic.Bool
 	announced atomic.Value // the last mcp.TaskStatus sent to the session
@@ -40,6 +38,7 @@ type origin struct {
 	admitted context.Context // as the handler got it
 	overdue  bool            // the time to detach came before admission
 	plain    bool            // the call can no longer become a task
+	refusal  error           // why there can be no task: the caller is unidentified, or its ID is spent
 	steps    [][]byte        // finished before there was a task
 }
 
@@ -113,8 +112,8 @@ func (r *run) store(ctx context.Context) (_ Record, err error) {
 	if m.accepting.Err() != nil {
 		return Record{}, errShuttingDown
 	}
-	if o.ownerErr != nil {
-		return Record{}, o.ownerErr
+	if o.refusal != nil {
+		return Record{}, o.refusal
 	}
 
 	rec := Record{ID: r.id, Namespace: m.namespace, Owner: r.owner, Tool: r.tool.Tool.Name, Retention: o.retention}
@@ -144,12 +143,20 @@ func (r *run) store(ctx context.Context) (_ Record, err error) {
 	m.warnOfTokenOwner(r.owner)
 	created, failed := m.create(m.alive, rec, journal)
 	if errors.Is(failed, errStore) {
-		// The write may have landed all the same. Nobody has its ID, so it must not run.
-		m.chores.spawn(func() { _, _ = m.change(m.alive, r.id, end(cancellation("server"))) })
+		o.refusal = failed
+		m.chores.spawn(func() { m.retract(r.id) })
 	} else if failed == nil {
 		r.startSpan(ctx)
 	}
 	return created, failed
+}
+
+// retract cancels a task whose creation failed, in case the write landed all the
+// same. Nobody has its ID, so it must not be resumed.
+func (m *Manager) retract(id string) {
+	ctx, cancel := context.WithTimeout(m.accepting, doubtTime)
+	defer cancel()
+	_, _ = retry(ctx, func() (Record, error) { return m.change(m.alive, id, end(cancellation("server"))) })
 }
 
 func (r *run) saveCall(ctx context.Context) ([]byte, error) {
