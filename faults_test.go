@@ -245,3 +245,21 @@ func TestCreateOfUnknownFate(t *testing.T) {
 		assert.Len(t, w.stored(), 1)
 	})
 }
+
+// A hook may have an external job to stop, so it must learn of an ending, and only once.
+func TestEndingOfUnknownFate(t *testing.T) {
+	underEachFault(t, func(t *testing.T, fault storeFault) {
+		var events list[string]
+		w, store := newTroubledWorld(t, noteEvents(&events))
+		p := w.peer(modern)
+		p.start("sleep", obj{"seconds": 1})
+		id := p.start("sleep", obj{"seconds": 99})
+		store.inflict(fault, "Update")
+		requireUnavailable(t, p.cancel(id))
+		pass(5 * time.Second)
+		store.heal()
+		assert.Zero(t, p.cancel(id).code())
+		pass(time.Minute)
+		assert.ElementsMatch(t, []string{"created working", "created working", "ended completed", "ended cancelled"}, events.all())
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/mark3labs/mcp-go/mcp"
 )
 
 // This file is the manager's way to its store. It bounds each call, keeps the
@@ -75,16 +76,21 @@ func (m *Manager) change(ctx context.Context, id string, t transition) (Record, 
 	}
 	ctx, cancel := m.bounded(ctx)
 	defer cancel()
-	var before Record
+	var before, written Record
 	var refused error
 	rec, err := m.store.Update(ctx, m.namespace, id, func(e *Edit) error {
 		before = e.Record
 		refused = t.apply(e)
+		written = e.Record
 		return refused
 	})
 	if err != nil {
 		if refused != nil && errors.Is(err, refused) {
 			return before, refused
+		}
+		if refused == nil && written.Phase == PhaseEnded && !errors.Is(err, ErrLimit) {
+			status, at := written.Status, written.UpdatedAt
+			m.chores.spawn(func() { m.publishIfEnded(id, status, at) })
 		}
 		return Record{}, m.storeError(ctx, "change a task", err)
 	}
@@ -96,6 +102,16 @@ func (m *Manager) change(ctx context.Context, id string, t transition) (Record, 
 	}
 	m.notice(rec.Stamp())
 	return rec, nil
+}
+
+// publishIfEnded publishes an ending that the store wrote though it reported a failure.
+func (m *Manager) publishIfEnded(id string, status mcp.TaskStatus, at time.Time) {
+	ctx, cancel := context.WithTimeout(m.accepting, doubtTime)
+	defer cancel()
+	rec, err := retry(ctx, func() (Record, error) { return m.load(m.alive, id) })
+	if err == nil && rec.Status == status && rec.UpdatedAt.Equal(at) {
+		m.publish(EventEnded, &rec)
+	}
 }
 
 // records yields all that match q, a page of q.Limit at a time.
