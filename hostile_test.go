@@ -127,7 +127,7 @@ func TestCallsRaceWithShutdown(t *testing.T) {
 					accepted++
 					assert.True(t, w.task(idIn(m)).Status.IsTerminal())
 				} else {
-					assert.Equal(t, mcp.INTERNAL_ERROR, m.code())
+					requireRefusal(t, m, mcp.INTERNAL_ERROR, "shutting down")
 				}
 			}
 			stats := w.tasks.Stats()
@@ -136,6 +136,20 @@ func TestCallsRaceWithShutdown(t *testing.T) {
 			assert.Zero(t, stats.Running)
 		})
 	}
+}
+
+func TestCallOvertakenByShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, server.WithToolHandlerMiddleware(func(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+			return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				<-ctx.Done()
+				return next(ctx, req)
+			}
+		}))
+		time.AfterFunc(time.Second, func() { _ = w.shutdown(0) })
+		requireRefusal(t, w.peer(modern).call("sleep", nil), mcp.INTERNAL_ERROR, "shutting down; try again")
+		assert.EqualValues(t, 1, w.tasks.Stats().Refused)
+	})
 }
 
 // copyResponses is middleware that keeps what it sees. Inside the adapter, it sees placeholders.

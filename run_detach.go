@@ -83,7 +83,7 @@ func (r *run) detach(ctx context.Context) error {
 		return nil
 	}
 	o := r.origin
-	if o.plain || r.ctx.Err() != nil {
+	if o.plain || r.ctx.Err() != nil && r.m.accepting.Err() == nil { // store refuses for a shutdown
 		return fmt.Errorf("the call is over and cannot become a task: %w", ErrEnded)
 	}
 	asked := time.Now()
