@@ -2,6 +2,7 @@ package mcptasks_test
 
 import (
 	"context"
+	"encoding/json"
 	"strconv"
 	"strings"
 	"testing"
@@ -97,5 +98,15 @@ func TestFixedLimitsOfARequest(t *testing.T) {
 		for _, cursor := range []any{"x", 7, obj{}, strings.Repeat("A", 1<<20)} {
 			requireRefusal(t, p.do("tasks/list", obj{"cursor": cursor}), mcp.INVALID_PARAMS, "cursor")
 		}
+	})
+}
+
+func TestArgumentsTooDeepToStore(t *testing.T) {
+	bubble(t, "a resumable call", func(t *testing.T) {
+		w := newWorld(t)
+		w.tool("job", ask, mcptasks.Resumable())
+		const depth = 10_000 - 3 // package json's limit, less the message, params and arguments
+		deep := json.RawMessage(strings.Repeat("[", depth) + strings.Repeat("]", depth))
+		requireRefusal(t, w.peer(modern).call("job", obj{"deep": deep}), mcp.INVALID_PARAMS, "nested too deeply")
 	})
 }

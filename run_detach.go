@@ -137,6 +137,9 @@ func (r *run) store(ctx context.Context) (_ Record, err error) {
 			m.logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", rec.Tool, "error", err)
 			return Record{}, errInternal
 		}
+		if !json.Valid(call) { // no attempt could read it back
+			return Record{}, invalidParams("the call is nested too deeply to be stored")
+		}
 		journal = append([][]byte{call}, journal...)
 	}
 
