@@ -157,6 +157,17 @@ func TestLegacyAnswerThatFailsOrIsTooLong(t *testing.T) {
 	}
 }
 
+func TestLegacyAnswerIsMeasuredAsSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newWorld(t).peer(legacy)
+		result := p.begin(t.Context(), "tasks/result", obj{"taskId": p.start("ask", nil)})
+		id := p.next("elicitation/create").str("id")
+		markup := strings.Repeat("<>", 200_000)
+		require.NoError(t, p.send(t.Context(), []byte(`{"jsonrpc":"2.0","id":"`+id+`","result":{"action":"decline","note":"`+markup+`"}}`)))
+		assert.Equal(t, "decline <nil>", p.wait(result).text())
+	})
+}
+
 func TestSchemaLoadsNoReference(t *testing.T) {
 	var fetches atomic.Int64
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -73,7 +73,11 @@ func answerAsUpdate(message []byte) json.RawMessage {
 		clear(params.InputResponses)
 		params.Refusals = map[string]string{key: "the client failed to answer: " + response.Error.Message}
 	}
-	return requestMessage(idPrefix+rand.Text(), methodTasksUpdate, encode(params))
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // limits apply to the answer as it was sent
+	_ = encoder.Encode(params)   // its parts have just been decoded
+	return requestMessage(idPrefix+rand.Text(), methodTasksUpdate, bytes.TrimSpace(encoded.Bytes()))
 }
 
 // isAnswer reports whether a request came from answerAsUpdate.
