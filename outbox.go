@@ -10,6 +10,9 @@ import (
 const (
 	// parkTime is how long a frame waits for a stream that was cut to be resumed.
 	parkTime = 5 * time.Minute
+	// While more than maxParkedBytes are waiting, a frame waits only hurriedParkTime.
+	maxParkedBytes  = 256 << 20
+	hurriedParkTime = 10 * time.Second
 	// maxReplayBytes bounds the frames kept after they were written once.
 	maxReplayBytes = 64 << 20
 	// expiredReply begins each placeholder, so that one which an event store has
@@ -83,6 +86,13 @@ func (o *outbox) expire() {
 	now := time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	size := 0
+	for _, p := range o.parked {
+		size += p.cost()
+	}
+	if size > maxParkedBytes {
+		now = now.Add(parkTime - hurriedParkTime)
+	}
 	for placeholder, p := range o.parked {
 		if !reached(p.expires, now) {
 			continue
