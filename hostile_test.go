@@ -1,6 +1,7 @@
 package mcptasks_test
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -189,6 +190,49 @@ func TestOutputThatImitatesAPlaceholder(t *testing.T) {
 			assert.JSONEq(t, line, string(marshal(reply.at("result", "structuredContent"))))
 		}
 	})
+}
+
+// compress is gzip middleware as it is often written, with no thought of Content-Length.
+func compress(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		defer zipped.Close()
+		next.ServeHTTP(divertedResponse{w, zipped, func() { _ = zipped.Flush() }}, r)
+	})
+}
+
+func TestGzipOnEitherSide(t *testing.T) {
+	for side, wrap := range map[string]func(*world, http.Handler) http.Handler{
+		"outside": func(w *world, inner http.Handler) http.Handler { return compress(w.tasks.Handler(inner)) },
+		"inside":  func(w *world, inner http.Handler) http.Handler { return w.tasks.Handler(compress(inner)) },
+	} {
+		for _, version := range bothEras {
+			bubble(t, side+"/"+version, func(t *testing.T) {
+				w := newWorld(t)
+				p := newPeer(t, version).over(serve(t, wrap(w, server.NewStreamableHTTPServer(w.s))))
+				assert.Equal(t, "completed", p.status(askAndAnswer(t, p)))
+			})
+		}
+		bubble(t, side+"/the whole body", func(t *testing.T) {
+			w := newWorld(t)
+			web := serve(t, wrap(w, server.NewStreamableHTTPServer(w.s)))
+			resp, err := web.Do(newPeer(t, modern).newRequest(t.Context(), site+"/mcp", []byte(rawPoll("unknown"))))
+			require.NoError(t, err)
+			defer resp.Body.Close()
+			body, err := io.ReadAll(resp.Body)
+			require.NoError(t, err)
+			assert.Contains(t, string(body), "task not found")
+		})
+		bubble(t, side+"/SSE", func(t *testing.T) {
+			w := newWorld(t)
+			askAndAnswer(t, newPeer(t, legacy).overSSE(serve(t, wrap(w, server.NewSSEServer(w.s)))))
+		})
+	}
 }
 
 func TestReplayFromAnEventStore(t *testing.T) {

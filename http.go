@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -185,7 +184,7 @@ func acknowledge(w http.ResponseWriter, reply *parcel) {
 func writeReply(w http.ResponseWriter, reply frame, modern bool) {
 	header := w.Header()
 	header["Content-Type"] = []string{"application/json"}
-	header["Content-Length"] = []string{strconv.Itoa(reply.size() + len(newline))}
+	delete(header, "Content-Length") // mcp-go sets none, and middleware that compresses may count on that
 	if modern {
 		w.WriteHeader(httpStatus(reply.code))
 	} else {
