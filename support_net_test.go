@@ -64,8 +64,24 @@ func (w *world) http(options ...server.StreamableHTTPOption) *http.Client {
 	return serve(w.t, authenticate(w.tasks.Handler(server.NewStreamableHTTPServer(w.s, options...))))
 }
 
+// stdioIsGlobal reports whether all of mcp-go's stdio servers share one session,
+// as in v1.6.0. Its channel belongs to no bubble, so fake time would stand still.
+var stdioIsGlobal = func() bool {
+	sessions := map[server.ClientSession]bool{}
+	hooks := &server.Hooks{}
+	hooks.AddOnRegisterSession(func(_ context.Context, session server.ClientSession) { sessions[session] = true })
+	for range 2 {
+		s := server.NewStdioServer(server.NewMCPServer("probe", "1", server.WithHooks(hooks)))
+		_ = s.Listen(context.Background(), strings.NewReader(""), io.Discard)
+	}
+	return len(sessions) == 1
+}()
+
 // stdio serves the world on pipes, and returns the client's ends.
 func (w *world) stdio(options ...server.StdioOption) (io.Reader, io.WriteCloser) {
+	if stdioIsGlobal {
+		w.t.Skip("this version of mcp-go cannot serve stdio in fake time")
+	}
 	serverIn, clientOut := io.Pipe()
 	clientIn, serverOut := io.Pipe()
 	done := make(chan struct{})
