@@ -90,10 +90,3 @@ func (l *link) SetNotificationHandler(handler func(mcp.JSONRPCNotification)) {
 		}
 	})
 }
-
-// whileOpen returns a context that also ends when the link is closed.
-func (l *link) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(l.open, cancel)
-	return ctx, func() { stop(); cancel() }
-}

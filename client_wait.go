@@ -47,7 +47,7 @@ func (c *Client) follow(ctx context.Context, task Task) (Task, error) {
 	}
 	defer w.nextPoll.Stop()
 	ctx, w.onStatus = takeWatcher(ctx)
-	ctx, cancel := c.link.whileOpen(ctx)
+	ctx, cancel := endingWith(ctx, c.link.open)
 	defer cancel()
 
 	err := w.run(ctx, task)

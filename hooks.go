@@ -30,6 +30,8 @@ func (m *Manager) attach() {
 	hooks.AddAfterDiscover(m.advertiseExtension)
 	hooks.AddAfterListTools(m.describeTools)
 	hooks.AddAfterCallTool(m.noteBuiltinTask)
+	hooks.AddOnRegisterSession(m.streams.opened)
+	hooks.AddOnUnregisterSession(m.streams.closed)
 	server.WithHooks(hooks)(m.server)
 }
 
@@ -78,6 +80,8 @@ func (m *Manager) intercept(ctx context.Context, id, message any) error {
 		return nil
 	}
 	req, _ := m.parseRequest(via, id, raw)
+	ctx, release := m.streams.bind(ctx)
+	defer release()
 	reply, ours := m.route(ctx, req)
 	if !ours {
 		return nil

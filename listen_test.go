@@ -131,6 +131,7 @@ func TestPushMixesWithMCPGoFilters(t *testing.T) {
 			assert.Len(t, heard(p, "notifications/tasks"), 2)
 			w.tool("late", w.sleep)
 			assert.Equal(t, before, p.next(changed), "the other subscription is as it was")
+			p.notify("notifications/cancelled", obj{"requestId": 1}) // mcp-go v1.6.0 would not end it with an SSE session
 		})
 	})
 }
@@ -168,7 +169,10 @@ func TestSlowSubscriberGetsFinalStateAndBlocksNoWorker(t *testing.T) {
 			w.simple("chatty", func(ctx context.Context) (*mcp.CallToolResult, error) {
 				for i := range 300 {
 					mcptasks.Progress(ctx, float64(i), 300, "")
-					time.Sleep(time.Second)
+					select {
+					case <-time.After(time.Second):
+					case <-ctx.Done():
+					}
 				}
 				return text("done")
 			})
@@ -198,6 +202,14 @@ func TestListenEnds(t *testing.T) {
 		pass(time.Minute)
 		assert.Empty(t, heard(p, "notifications/tasks"))
 		assert.Equal(t, "completed", p.status(id))
+	})
+	bubble(t, "with the stream of the old SSE transport", func(t *testing.T) {
+		w := newWorld(t)
+		c := route{modern, "SSE"}.client(w)
+		time.AfterFunc(time.Second, func() { _ = c.Close() })
+		_, err := c.Wait(t.Context(), submitted(t, c, "sleep", obj{"seconds": 5}))
+		require.Error(t, err)
+		pass(time.Minute) // the bubble fails if the server still waits to push the result
 	})
 	bubble(t, "with the manager, after the last state", func(t *testing.T) {
 		w := newWorld(t)

@@ -27,6 +27,7 @@ type Manager struct {
 	runs     runSet
 	watchers watchers
 	outbox   outbox
+	streams  sseStreams
 	metas    metaCache
 	events   eventQueue
 	counters counters

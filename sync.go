@@ -88,3 +88,10 @@ func backoff(failures int) time.Duration {
 	d := 50 * time.Millisecond << min(failures, 6)
 	return d*3/4 + rand.N(d/2)
 }
+
+// endingWith returns a context derived from ctx that also ends when other does.
+func endingWith(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(other, cancel)
+	return ctx, func() { stop(); cancel() }
+}
