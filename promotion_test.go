@@ -198,3 +198,36 @@ func TestQuestionPromotesAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestTaskHoldsNoStdioWorker(t *testing.T) {
+	for _, version := range bothEras {
+		bubble(t, version, func(t *testing.T) {
+			p, began := newPeer(t, version).overStdio(newWorld(t).stdio(server.WithWorkerPoolSize(1))), time.Now()
+			for range 3 {
+				p.start("sleep", obj{"seconds": 500})
+			}
+			assert.Zero(t, time.Since(began))
+		})
+	}
+}
+
+func TestOtherNotificationsOfTaskReachLegacyClientOnly(t *testing.T) {
+	for _, version := range bothEras {
+		bubble(t, version, func(t *testing.T) {
+			w := newWorld(t)
+			w.simple("talk", func(ctx context.Context) (*mcp.CallToolResult, error) {
+				time.Sleep(time.Second)
+				return text("%v", w.s.SendNotificationToClient(ctx, "notifications/message", obj{"level": "error", "data": "hi"}))
+			})
+			p := newPeer(t, version).overStdio(w.stdio())
+			id := p.start("talk", nil)
+			assert.Equal(t, "<nil>", p.outcome(id).text())
+			logs := heard(p, "notifications/message")
+			if version == modern {
+				assert.Empty(t, logs)
+			} else if assert.Len(t, logs, 1) {
+				assert.Equal(t, id, logs[0].str("params", "_meta", mcp.RelatedTaskMetaKey, "taskId"))
+			}
+		})
+	}
+}
