@@ -83,14 +83,14 @@ func (l *Limits) checkValue(what string, data []byte, err error) error {
 }
 
 // responseOutcome is the outcome of what mcp-go answered to a tools/call.
-func (l *Limits) responseOutcome(response mcp.JSONRPCMessage) outcome {
-	var o outcome
+func (m *Manager) responseOutcome(response mcp.JSONRPCMessage) (o outcome) {
+	defer m.recoveredAs(func() { o = failure(errInternal.Error()) }, "encoding a result")
 	var err error
 	if success, ok := response.(mcp.JSONRPCResponse); ok {
 		result, _ := success.Result.(*mcp.CallToolResult)
-		o, err = l.resultOutcome(result)
+		o, err = m.limits.resultOutcome(result)
 	} else {
-		o, err = l.errorOutcome(errorIn(response))
+		o, err = m.limits.errorOutcome(errorIn(response))
 	}
 	if err != nil {
 		return failure(clip(err.Error(), maxErrorBytes))

@@ -146,7 +146,7 @@ func (r *run) finish(response mcp.JSONRPCMessage) {
 	case succeeded && r.open.Load():
 		r.leave(r.withProgress(leaveOpen))
 	default:
-		r.leave(end(r.m.limits.responseOutcome(response)))
+		r.leave(end(r.m.responseOutcome(response)))
 	}
 }
 
