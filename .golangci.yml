@@ -13,6 +13,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    errcheck:
+      exclude-functions:
+        - (*github.com/mcptasks/mcptasks.Manager).Shutdown # it can only repeat its context's error
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

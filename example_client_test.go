@@ -48,6 +48,7 @@ func reportClient(ctx context.Context) (c *mcptasks.Client, stop func()) {
 	return c, func() { _ = c.Close(); stopServer() }
 }
 
+// approver stands for a user who agrees to everything.
 type approver struct{}
 
 func (approver) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
