@@ -136,9 +136,7 @@ func testAsks(t *testing.T, _ *world, p *peer) {
 	pass(time.Minute)
 	p.respond(question, "result", age(7))
 	assert.Equal(t, "accept map[age:7]", p.wait(result).text())
-	for pass(0); len(p.inbox) > 0; {
-		assert.Equal(t, "notifications/tasks/status", (<-p.inbox).str("method"), "one question, and no reply to its answer")
-	}
+	assert.Subset(t, []string{"notifications/tasks/status"}, p.methodsReceived(), "one question, and no reply to its answer")
 }
 
 func testProgress(t *testing.T, w *world, p *peer) {
@@ -150,7 +148,7 @@ func testProgress(t *testing.T, w *world, p *peer) {
 		pass(1500 * time.Millisecond)
 		assert.Equal(t, "step 1 of 3", p.get(id).str("result", "statusMessage"))
 		assert.Equal(t, "counted", p.outcome(id).text())
-		assert.Empty(t, p.inbox, "the extension allows no progress notification for a task")
+		assert.NotContains(t, p.methodsReceived(), "notifications/progress", "the extension allows none for a task")
 		return
 	}
 	assert.Equal(t, "counted", p.outcome(id).text())

@@ -335,6 +335,14 @@ func (p *peer) next(method string) message {
 	}
 }
 
+// methodsReceived empties the inbox. A response that nobody awaited is "".
+func (p *peer) methodsReceived() (methods []string) {
+	for pass(0); len(p.inbox) > 0; {
+		methods = append(methods, (<-p.inbox).str("method"))
+	}
+	return methods
+}
+
 // respond answers a server's request; member is "result" or "error".
 func (p *peer) respond(request message, member string, value any) {
 	p.t.Helper()
