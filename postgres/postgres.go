@@ -103,7 +103,7 @@ func (s *Store) inTurn(ctx context.Context, f func() error) error {
 		defer func() { <-s.turns }()
 		return f()
 	case <-ctx.Done():
-		return ctx.Err()
+		return fmt.Errorf("waiting behind other requests for one of %d database connections: %w", cap(s.turns), ctx.Err())
 	}
 }
 

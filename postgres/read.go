@@ -39,16 +39,17 @@ func scanRecord(row pgx.Row, r *mcptasks.Record, more ...any) error {
 }
 
 // Get implements [mcptasks.Store].
-func (s *Store) Get(ctx context.Context, namespace, id string) (mcptasks.Record, error) {
-	rec, _, err := s.read(ctx, namespace, id)
+func (s *Store) Get(ctx context.Context, namespace, id string) (rec mcptasks.Record, err error) {
+	err = s.inTurn(ctx, func() error {
+		rec, _, err = s.read(ctx, namespace, id)
+		return err
+	})
 	return rec, err
 }
 
 // read returns a record and the database's time.
 func (s *Store) read(ctx context.Context, namespace, id string) (rec mcptasks.Record, now time.Time, err error) {
-	err = s.inTurn(ctx, func() error {
-		return scanRecord(s.pool.QueryRow(ctx, s.sql(readTask), id, namespace), &rec, &rec.Outcome, &now)
-	})
+	err = scanRecord(s.pool.QueryRow(ctx, s.sql(readTask), id, namespace), &rec, &rec.Outcome, &now)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return mcptasks.Record{}, now, mcptasks.ErrNotFound

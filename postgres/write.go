@@ -48,21 +48,28 @@ func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byt
 // starts again if another write came between its read and its own.
 func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*mcptasks.Edit) error) (mcptasks.Record, error) {
 	for conflicts := 0; ; conflicts++ {
-		read, now, err := s.read(ctx, namespace, id)
-		if err != nil {
-			return mcptasks.Record{}, err
-		}
-		e := mcptasks.Edit{Record: read, Now: now}
-		if err := edit(&e); err != nil {
-			return mcptasks.Record{}, err
-		}
-		switch written, err := s.swap(ctx, read, &e); {
+		var e mcptasks.Edit
+		var written bool
+		// One turn for both statements: a renewal counts as a write, and in a long
+		// queue one would always come between them.
+		err := s.inTurn(ctx, func() error {
+			read, now, err := s.read(ctx, namespace, id)
+			if err != nil {
+				return err
+			}
+			e = mcptasks.Edit{Record: read, Now: now}
+			if err := edit(&e); err != nil {
+				return err
+			}
+			written, err = s.swap(ctx, read, &e)
+			return err
+		})
+		switch {
 		case err != nil:
-			return mcptasks.Record{}, fmt.Errorf("postgres: updating a task: %w", err)
+			return mcptasks.Record{}, err
 		case written:
 			return e.Record, nil
-		}
-		if !sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 6))) {
+		case !sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 6))):
 			return mcptasks.Record{}, ctx.Err()
 		}
 	}
@@ -77,16 +84,16 @@ func (s *Store) swap(ctx context.Context, read mcptasks.Record, e *mcptasks.Edit
 	if keepState {
 		state = nil
 	}
-	err = s.inTurn(ctx, func() error {
-		return s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.update_task(
-			$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, NULL)`),
-			read.ID, read.Namespace, read.Version, read.Phase == mcptasks.PhaseHeld, nullable(read.DueAt),
-			string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
-			rec.UpdatedAt, nullable(rec.DueAt), int64(rec.Retention), keepState, state, rec.Outcome,
-			e.ClearJournal, e.Append, s.channel(read.Namespace),
-		).Scan(&written)
-	})
-	return written, err
+	if err := s.pool.QueryRow(ctx, s.sql(`CALL mcptasks.update_task(
+		$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, NULL)`),
+		read.ID, read.Namespace, read.Version, read.Phase == mcptasks.PhaseHeld, nullable(read.DueAt),
+		string(rec.Phase), rec.Epoch, string(rec.Status), rec.Message, rec.Progress, rec.Total,
+		rec.UpdatedAt, nullable(rec.DueAt), int64(rec.Retention), keepState, state, rec.Outcome,
+		e.ClearJournal, e.Append, s.channel(read.Namespace),
+	).Scan(&written); err != nil {
+		return false, fmt.Errorf("postgres: updating a task: %w", err)
+	}
+	return written, nil
 }
 
 // Renew implements [mcptasks.Store], in one statement that does not wait its turn.
