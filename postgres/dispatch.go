@@ -22,6 +22,10 @@ const (
 	// maxBackOff is under five seconds, past which River leaves a snoozed job
 	// to a scheduler that only a leader runs.
 	maxBackOff = 4 * time.Second
+
+	// rescueTimeout gives up on a server that has vanished, as in a fail-over,
+	// which TCP alone takes many minutes to do.
+	rescueTimeout = 5 * time.Second
 )
 
 // runArgs is the job that offers a task to a worker. The database inserts it in
@@ -87,6 +91,8 @@ func backOff(metadata []byte) time.Duration {
 // there: their process died before it claimed them, or could not give them back.
 // A snooze is timed by its worker's clock, so it also recalls those put too far off.
 func (s *Store) rescue(ctx context.Context, queue string, lease time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, rescueTimeout)
+	defer cancel()
 	_, err := s.pool.Exec(ctx, s.sql(`
 		UPDATE mcptasks.river_job SET state = 'available', attempt = 0, scheduled_at = now(), finalized_at = NULL
 		WHERE id = ANY (ARRAY(

@@ -3,10 +3,12 @@ package postgres_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
@@ -68,6 +70,32 @@ func TestStrandedJobsAreOfferedAgain(t *testing.T) {
 	}
 	assert.ElementsMatch(t, want, got)
 	assert.Zero(t, count(t, pool, "mcptasks.river_job"))
+}
+
+// A staller holds the first statement that has its text until it is given up,
+// as a connection to a server that has vanished does.
+type staller struct {
+	tracer
+	text    string
+	stalled atomic.Bool
+}
+
+func (s *staller) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if strings.Contains(data.SQL, s.text) && !s.stalled.Swap(true) {
+		<-ctx.Done()
+	}
+	return ctx
+}
+
+func TestRescueOutlivesADeadConnection(t *testing.T) {
+	config, stall := database(t), &staller{text: "SET state = 'available'"}
+	config.ConnConfig.Tracer = stall
+	pool := connect(t, config)
+	store := open(t, pool)
+	id := create(t, store, mcptasks.PhaseQueued).ID
+	exec(t, pool, "UPDATE mcptasks.river_job SET state = 'running', attempted_at = now()")
+	assert.Equal(t, id, next(t, dispatch(t, store, 200*time.Millisecond, nil)))
+	assert.True(t, stall.stalled.Load())
 }
 
 func TestDeclinedTasksBackOff(t *testing.T) {
