@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -88,6 +89,23 @@ func TestAFrozenReplicaHoldsNoLock(t *testing.T) {
 		<-done
 		pool.Close()
 	}
+}
+
+// A server that lacks the setting, as on macOS and Windows, logs each use of it.
+func TestOnlyAFetchThatLocksJobsSetsATimeout(t *testing.T) {
+	pool := connect(t, database(t))
+	store := open(t, pool)
+	timeout := func() (setting string) {
+		require.NoError(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error {
+			_, err := tx.Exec(t.Context(), "UPDATE mcptasks.river_job SET state = 'running'")
+			require.NoError(t, err)
+			return tx.QueryRow(t.Context(), "SELECT source FROM pg_settings WHERE name = 'tcp_user_timeout'").Scan(&setting)
+		}))
+		return setting
+	}
+	assert.NotEqual(t, "session", timeout())
+	create(t, store, mcptasks.PhaseQueued)
+	assert.Equal(t, "session", timeout())
 }
 
 // River commits a fetch only once the server has sent all of it.

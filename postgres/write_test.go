@@ -57,6 +57,18 @@ func TestQuotasStayExactUnderChurn(t *testing.T) {
 	assert.Zero(t, count(t, pool, "mcptasks.usage")+count(t, pool, "mcptasks.vacancies"), "no count may outlive its tasks")
 }
 
+// Creators lock a namespace, then its vacancies. A purge whose namespace row was
+// deleted while it waited has no lock, and would take them in the other order.
+func TestPurgeLeavesTheVacanciesOfANamespaceItCouldNotLock(t *testing.T) {
+	pool := connect(t, database(t))
+	store := open(t, pool)
+	create(t, store, mcptasks.PhaseEnded)
+	exec(t, pool, "DELETE FROM mcptasks.usage")
+	_, err := store.Purge(t.Context(), 1)
+	require.NoError(t, err)
+	assert.Equal(t, 1, count(t, pool, "mcptasks.vacancies"))
+}
+
 func TestAnOperatorMayDeleteTasks(t *testing.T) {
 	pool := connect(t, database(t))
 	store := open(t, pool)
@@ -179,4 +191,35 @@ func TestReportedWritesSurviveACrash(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, mcptasks.PhaseEnded, rec.Phase)
 	}
+}
+
+// A renewal makes an update start again, so an update that queued a second time
+// between its read and its write would never get through a long queue.
+func TestABurstOfUpdatesOutrunsRenewals(t *testing.T) {
+	const burst, statementsPerRenewal = 200, 40
+	config := database(t)
+	other := open(t, connect(t, config))
+	held := make([]mcptasks.Stamp, burst)
+	for i := range held {
+		held[i] = create(t, other, mcptasks.PhaseHeld).Stamp()
+	}
+	var statements atomic.Int64
+	config.MaxConns, config.ConnConfig.Tracer = 1, tracer(func(string) {
+		if n := statements.Add(1); n%statementsPerRenewal == 0 && n < 10*burst {
+			_, err := other.Renew(t.Context(), "", held, time.Hour)
+			assert.NoError(t, err)
+		}
+	})
+	store := open(t, connect(t, config))
+	statements.Store(0)
+
+	var wg sync.WaitGroup
+	for _, stamp := range held {
+		wg.Go(func() {
+			_, err := move(t.Context(), store, stamp.ID, mcptasks.PhaseEnded)
+			assert.NoError(t, err)
+		})
+	}
+	wg.Wait()
+	assert.Less(t, statements.Load(), int64(3*burst), "an update is two statements, and few may be repeated")
 }

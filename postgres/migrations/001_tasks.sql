@@ -117,13 +117,15 @@ CREATE TRIGGER deleted BEFORE DELETE ON mcptasks.tasks
 
 -- River's fetch keeps its jobs locked until the server has sent them all. This
 -- drops a client that stops reading midway, instead of waiting for it to wake.
+-- It fires by row so that an idle poll does not: a server that lacks the setting
+-- logs each use.
 CREATE FUNCTION mcptasks.limit_stall() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     SET LOCAL tcp_user_timeout = '5s';
-    RETURN NULL;
+    RETURN NEW;
 END $$;
 
-CREATE TRIGGER limit_stall BEFORE UPDATE ON mcptasks.river_job EXECUTE FUNCTION mcptasks.limit_stall();
+CREATE TRIGGER limit_stall BEFORE UPDATE ON mcptasks.river_job FOR EACH ROW EXECUTE FUNCTION mcptasks.limit_stall();
 
 -- Adds to a usage, locks it and returns it. A namespace is locked before its owners.
 CREATE FUNCTION mcptasks.add_usage(_key uuid, _tasks bigint) RETURNS bigint LANGUAGE plpgsql STRICT AS $$
@@ -143,6 +145,9 @@ DECLARE
     freed record;
 BEGIN
     PERFORM FROM mcptasks.usage WHERE key = _namespace_key FOR UPDATE;
+    IF NOT FOUND THEN -- just settled to nothing; to go on unlocked could deadlock with a creator
+        RETURN;
+    END IF;
     FOR freed IN
         WITH gone AS (DELETE FROM mcptasks.vacancies WHERE namespace_key = _namespace_key RETURNING owner_key)
         SELECT owner_key AS key, count(*) AS tasks FROM gone WHERE owner_key IS NOT NULL GROUP BY owner_key
