@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -17,6 +18,8 @@ import (
 type Client struct {
 	*client.Client
 	link *link
+	// header is set in the copy that makes one call; see sending.
+	header http.Header
 }
 
 // NewClient is like [client.NewClient]. Keep t if you need it:
@@ -64,8 +67,10 @@ func takeWatcher(ctx context.Context) (context.Context, func(Task)) {
 
 // CallTool calls a tool and returns its result, whether or not the server makes
 // a task of the call. It is [Client.Submit] and then [Client.Wait], except that it
-// cancels a task that it gives up on, as when ctx ends.
+// cancels a task that it gives up on, as when ctx ends, and that its requests
+// about the task carry req.Header too.
 func (c *Client) CallTool(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	c = c.sending(req)
 	task, err := c.Submit(ctx, req)
 	if err != nil || task.ID == "" {
 		return task.Result, err
@@ -90,7 +95,7 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 	asked := req.Params.Task
 	req.Params.Task = nil
 	if !c.modern() {
-		supported, err := c.takesLegacyTask(ctx, req.Params.Name)
+		supported, err := c.sending(req).takesLegacyTask(ctx, req.Params.Name)
 		if err != nil {
 			return Task{}, err
 		}

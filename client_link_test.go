@@ -191,3 +191,44 @@ func TestClientCancelsRequestsOnStdio(t *testing.T) {
 		})
 	}
 }
+
+func TestHeadersOfACallGoWithItsTask(t *testing.T) {
+	for _, version := range bothEras {
+		bubble(t, version, func(t *testing.T) {
+			w := newWorld(t, ownerByToken)
+			web := w.http()
+			c := openClient(t, dialHTTP(t, web), client.WithProtocolVersion(version), client.WithElicitationHandler(&patientUser{}))
+			as := func(name string, req mcp.CallToolRequest) mcp.CallToolRequest {
+				req.Header = http.Header{"Authorization": {"Bearer " + name}}
+				return req
+			}
+			result, err := c.CallTool(t.Context(), as("ann", toolCall("sleep", obj{"seconds": 5})))
+			require.NoError(t, err)
+			assert.Equal(t, "slept", textOf(t, result))
+
+			_, err = c.CallTool(endingAfter(t, time.Second), as("bob", toolCall("sleep", obj{"seconds": 5})))
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.Equal(t, mcp.TaskStatusCancelled, w.stored()[1].Status)
+
+			_, err = c.Get(t.Context(), w.stored()[0].ID)
+			require.ErrorContains(t, err, "could not be identified", "the client does not keep them")
+
+			if version == modern { // before it, mcp-go's transport sends the answer
+				result, err = c.CallTool(t.Context(), as("ann", toolCall("ask", nil)))
+				require.NoError(t, err)
+				assert.Equal(t, "accept map[age:7]", textOf(t, result))
+			}
+		})
+	}
+}
+
+func TestWaitOnServerWithoutTasksSaysSo(t *testing.T) {
+	for _, version := range bothEras {
+		bubble(t, version, func(t *testing.T) {
+			web := serve(t, server.NewStreamableHTTPServer(server.NewMCPServer("plain", "1")))
+			_, err := openClient(t, dialHTTP(t, web), client.WithProtocolVersion(version)).Wait(t.Context(), "t")
+			require.ErrorIs(t, err, mcp.ErrMethodNotFound)
+			assert.ErrorContains(t, err, "tasks")
+		})
+	}
+}

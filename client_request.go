@@ -6,7 +6,10 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -30,21 +33,37 @@ var errNotStarted = errors.New("the client must be started and initialized first
 
 func (c *Client) started() bool { return c.link.handler.Load() != nil && c.IsInitialized() }
 
+// sending returns a client whose requests carry the headers of a call, which may
+// say whose the task is. Those that repeat the call's arguments are left out.
+func (c *Client) sending(req mcp.CallToolRequest) *Client {
+	call := *c
+	if req.Method == "" { // or it is a request that a server received, whose headers mcp-go does not pass on
+		call.header = req.Header.Clone()
+		maps.DeleteFunc(call.header, func(name string, _ []string) bool {
+			return strings.HasPrefix(http.CanonicalHeaderKey(name), mcp.HeaderParamPrefix)
+		})
+	}
+	return &call
+}
+
 // request sends a request that mcp-go's client cannot, and returns its result.
 func (c *Client) request(ctx context.Context, method mcp.MCPMethod, params taskParams) (json.RawMessage, error) {
 	if !c.started() {
 		return nil, errNotStarted
 	}
 	request := transport.JSONRPCRequest{JSONRPC: mcp.JSONRPC_VERSION, ID: mcp.NewRequestId(idPrefix + rand.Text()), Method: string(method)}
+	request.Header = c.header.Clone()
 	if meta := c.link.meta.Load(); c.modern() && meta != nil {
 		params.Meta = *meta
-		request.Header = http.Header{mcp.HeaderMethod: {string(method)}}
+		put((*map[string][]string)(&request.Header), mcp.HeaderMethod, []string{string(method)})
 		if name, _ := mcp.EncodeHeaderValue(params.TaskID); name != "" {
 			request.Header.Set(mcp.HeaderName, name)
 		}
 	}
 	request.Params = params
 	switch response, err := c.link.Interface.SendRequest(ctx, request); {
+	case c.modern() && errors.Is(err, transport.ErrSessionTerminated): // mcp-go's word for any 404, but there is no session
+		return nil, fmt.Errorf("%w: HTTP 404 for %s; the server has no tasks, or is not at this URL", mcp.ErrMethodNotFound, method)
 	case err != nil: // the SSE transport gives up on a request by itself, too
 		c.link.cancelRequest(ctx, request.ID)
 		return nil, cmp.Or[error](ctx.Err(), transport.NewError(err))
