@@ -82,7 +82,7 @@ func decodePushed(params mcp.NotificationParams) (Task, error) {
 func mayBeRounded(value any) bool {
 	switch value := value.(type) {
 	case float64:
-		return math.Abs(value) >= 1<<53
+		return math.Abs(value) >= 1<<53 || value != math.Trunc(value)
 	case []any:
 		return slices.ContainsFunc(value, mayBeRounded)
 	case map[string]any:

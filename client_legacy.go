@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -20,7 +21,7 @@ func (c *Client) takesLegacyTask(ctx context.Context, name string) (bool, error)
 			return supported, nil
 		}
 	}
-	list, err := c.ListTools(ctx, mcp.ListToolsRequest{})
+	list, err := c.ListTools(ctx, mcp.ListToolsRequest{Header: c.header})
 	if err != nil {
 		return false, fmt.Errorf("mcptasks: find out whether tool %q supports tasks: %w", name, err)
 	}
@@ -35,6 +36,32 @@ func (c *Client) takesLegacyTask(ctx context.Context, name string) (bool, error)
 
 func takesToolTasks(tasks *mcp.TasksCapability) bool {
 	return tasks != nil && tasks.Requests != nil && tasks.Requests.Tools != nil && tasks.Requests.Tools.Call != nil
+}
+
+var errCut = errors.New("tasks/result was cut while the task ran")
+
+// legacyOutcomePatiently is legacyOutcome with retries. Proxies and HTTP clients cut
+// a request that stays open, which is no fault as long as polls show the task running.
+func (c *Client) legacyOutcomePatiently(ctx context.Context, id string) (Task, error) {
+	// A question's handler gets this context. It ends as cancelled whatever the
+	// reason, unlike one that older versions of mcp-go time out; see httpLink.
+	ctx, cancel := endingWith(context.WithoutCancel(ctx), ctx)
+	defer cancel()
+	for {
+		task, err := persist(ctx, func(ctx context.Context) (Task, error) {
+			began := time.Now()
+			task, err := c.legacyOutcome(ctx, id)
+			if isPassing(err) && ctx.Err() == nil && time.Since(began) >= defaultPollInterval {
+				if polled, down := c.poll(ctx, id); down == nil && !polled.Status.IsTerminal() {
+					err = errCut
+				}
+			}
+			return task, err
+		})
+		if !errors.Is(err, errCut) {
+			return task, err
+		}
+	}
 }
 
 // legacyOutcome waits for a 2025-11-25 task to end, and returns it with its outcome.

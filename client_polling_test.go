@@ -2,6 +2,7 @@ package mcptasks_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -242,4 +243,55 @@ func TestLegacyWaitOutlastsFaults(t *testing.T) {
 		s.lines["tasks/result"] = func(context.Context) any { time.Sleep(5 * time.Second); return scriptedResult }
 		assert.Equal(t, "done", callForText(t.Context(), t, openClient(t, s), "job", nil))
 	})
+}
+
+func TestSlowFailuresCountTowardsGivingUp(t *testing.T) {
+	for _, version := range bothEras {
+		bubble(t, version, func(t *testing.T) {
+			web := newWorld(t).behind(func(method string, w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if !strings.HasPrefix(method, "tasks/") {
+					withoutPush(method, w, r, next)
+					return
+				}
+				select {
+				case <-time.After(30 * time.Second):
+					w.WriteHeader(http.StatusGatewayTimeout)
+				case <-r.Context().Done():
+				}
+			})
+			c := openClient(t, dialHTTP(t, web), client.WithProtocolVersion(version))
+			began := time.Now()
+			_, err := c.CallTool(endingAfter(t, time.Hour), toolCall("sleep", nil))
+			require.ErrorContains(t, err, "status 504")
+			assert.InDelta(t, 6, time.Since(began).Minutes(), 1)
+		})
+	}
+}
+
+func TestWaitOutlastsTheHTTPClientsTimeout(t *testing.T) {
+	for _, version := range bothEras {
+		for _, timeout := range []time.Duration{5 * time.Second, 30 * time.Second} {
+			bubble(t, version+"/"+timeout.String(), func(t *testing.T) {
+				web := newWorld(t).http()
+				web.Timeout = timeout
+				c := openClient(t, dialHTTP(t, web), client.WithProtocolVersion(version))
+				assert.Equal(t, "slept", callForText(t.Context(), t, c, "sleep", obj{"seconds": 1000}))
+			})
+		}
+	}
+}
+
+func TestPushedResultKeepsItsDigits(t *testing.T) {
+	for _, number := range []string{"9007199254740993", "1234567.123456789012345678", "0.10000000000000000001"} {
+		bubble(t, number, func(t *testing.T) {
+			w := newWorld(t)
+			w.simple("balance", func(context.Context) (*mcp.CallToolResult, error) {
+				time.Sleep(time.Second)
+				return mcp.NewToolResultStructured(obj{"n": json.Number(number)}, "balance"), nil
+			})
+			result, err := route{modern, "HTTP"}.client(w).CallTool(t.Context(), toolCall("balance", nil))
+			require.NoError(t, err)
+			assert.Equal(t, `{"n":`+number+`}`, string(result.RawStructuredContent))
+		})
+	}
 }

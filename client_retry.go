@@ -18,19 +18,14 @@ const (
 	cancelTimeout = 5 * time.Second
 	// retryTime is how long faults may go on before a wait gives up.
 	retryTime = 5 * time.Minute
-	// A request that was open for this long before it failed was a working one
-	// that a proxy cut, and does not count against retryTime.
+	// A subscription that lasted this long was a working one that a proxy cut.
 	longRequest = 10 * time.Second
 )
 
 // persist calls f until it succeeds, fails for good, or has failed for too long.
 func persist[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {
 	for failures, since := 0, time.Now(); ; failures++ {
-		began := time.Now()
 		value, err := f(ctx)
-		if time.Since(began) > longRequest && !errors.Is(err, context.DeadlineExceeded) {
-			failures, since = 0, time.Now()
-		}
 		if err == nil || !isPassing(err) || time.Since(since) > retryTime {
 			return value, err
 		}

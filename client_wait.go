@@ -182,7 +182,7 @@ func (w *waiter) spawn(ctx context.Context, helper func() error) {
 
 // awaitLegacyOutcome keeps a tasks/result open, on which questions arrive too.
 func (w *waiter) awaitLegacyOutcome(ctx context.Context, id string) error {
-	task, err := persist(ctx, func(ctx context.Context) (Task, error) { return w.c.legacyOutcome(ctx, id) })
+	task, err := w.c.legacyOutcomePatiently(ctx, id)
 	if err == nil {
 		w.outcome <- task
 	}
