@@ -79,7 +79,7 @@ func (m *Manager) takeAnswer(ctx context.Context, req *request) (frame, error) {
 	defer cancel()
 	return retry(ctx, func() (frame, error) {
 		rec, err := m.accessTarget(ctx, req, OpUpdate)
-		if err != nil {
+		if err != nil || update.PutAside {
 			return frame{}, err
 		}
 		var invalid *rpcError

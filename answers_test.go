@@ -240,3 +240,26 @@ func TestUndeclaredCapability(t *testing.T) {
 		assert.Equal(t, "decline <nil>", said)
 	})
 }
+
+func TestMistypedAnswerNamesTheMember(t *testing.T) {
+	bubble(t, modern, func(t *testing.T) {
+		p := newWorld(t).peer(modern)
+		id := p.start("ask", nil)
+		p.until(id, "input_required")
+		refusal := p.update(id, obj{"age": obj{"action": true}})
+		assert.Equal(t, `the answer to "age" is invalid: action cannot take a JSON bool`, refusal.str("error", "message"))
+	})
+}
+
+// A client with one struct for all messages sends the members that it does not use.
+func TestLegacyAnswerWithEmptyMembers(t *testing.T) {
+	for name, method := range map[string]any{"null": nil, "empty": ""} {
+		bubble(t, name, func(t *testing.T) {
+			p := newWorld(t).peer(legacy)
+			reply := p.begin(t.Context(), "tasks/result", obj{"taskId": p.start("ask", nil)})
+			answer := obj{"jsonrpc": "2.0", "id": p.next("elicitation/create").at("id"), "method": method, "params": nil, "result": age(7), "error": nil}
+			require.NoError(t, p.send(t.Context(), marshal(answer)))
+			assert.Equal(t, "accept map[age:7]", p.wait(reply).text())
+		})
+	}
+}

@@ -3,6 +3,7 @@ package mcptasks
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync/atomic"
 
@@ -42,6 +43,18 @@ type httpLink struct {
 }
 
 func (l httpLink) SetProtocolVersion(version string) { l.conn.SetProtocolVersion(version) }
+
+// SetRequestHandler sends no response to a question whose stream has ended. The
+// handler's error would fail the question, which this module's servers ask again.
+func (l httpLink) SetRequestHandler(handler transport.RequestHandler) {
+	l.link.SetRequestHandler(func(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
+		response, err := handler(ctx, request)
+		if id, _ := request.ID.Value().(string); errors.Is(ctx.Err(), context.Canceled) && strings.HasPrefix(id, idPrefix) {
+			return nil, nil //nolint:nilnil // mcp-go's way to say nothing
+		}
+		return response, err
+	})
+}
 
 func (l *link) transport() transport.Interface {
 	if conn, ok := l.Interface.(transport.HTTPConnection); ok {

@@ -50,11 +50,6 @@ func (w *waiter) ask(ctx context.Context, open mcp.InputRequests) {
 
 // respond has the client's handlers answer a question.
 func (c *Client) respond(ctx context.Context, key string, request mcp.InputRequest) (response mcp.InputResponse, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the handler panicked: %v", p)
-		}
-	}()
 	var question storedRequest
 	if data, err := json.Marshal(request); err != nil || json.Unmarshal(data, &question) != nil {
 		return response, fmt.Errorf("%w: the question has no known method", errMalformed)
@@ -80,9 +75,14 @@ func (c *Client) updatePatiently(ctx context.Context, id string, responses mcp.I
 }
 
 // callHandler puts a server's request to an mcp-go client's handlers.
-func callHandler(ctx context.Context, handler transport.RequestHandler, request transport.JSONRPCRequest) (json.RawMessage, error) {
+func callHandler(ctx context.Context, handler transport.RequestHandler, request transport.JSONRPCRequest) (_ json.RawMessage, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the handler panicked: %v", p)
+		}
+	}()
 	response, err := handler(ctx, request)
-	if err != nil {
+	if err != nil || response == nil {
 		return nil, err
 	}
 	if response.Error != nil {

@@ -170,3 +170,80 @@ func TestStaleStateNeitherLosesNorRepeatsQuestion(t *testing.T) {
 		})
 	}
 }
+
+// An absentUser is away for the first dialog, which closes with its context's error.
+type absentUser struct{ asked list[bool] }
+
+func (u *absentUser) Elicit(ctx context.Context, _ mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	if u.asked.add(true); len(u.asked.all()) == 1 {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return accepted(obj{"age": 7}), nil
+}
+
+func TestQuestionOutlastsTheRequestThatCarriedIt(t *testing.T) {
+	bubble(t, "the context of Wait ends", func(t *testing.T) {
+		c := route{legacy, "HTTP"}.client(newWorld(t), client.WithElicitationHandler(&absentUser{}))
+		id := submitted(t, c, "ask", nil)
+		_, err := c.Wait(endingAfter(t, time.Second), id)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		pass(time.Second)
+		result, err := c.Wait(t.Context(), id)
+		require.NoError(t, err)
+		assert.Equal(t, "accept map[age:7]", textOf(t, result))
+	})
+	bubble(t, "a proxy cuts tasks/result", func(t *testing.T) {
+		conn := dialHTTP(t, newWorld(t).behind(cuttingAfter(time.Minute)))
+		c := openClient(t, conn, client.WithProtocolVersion(legacy), client.WithElicitationHandler(&absentUser{}))
+		assert.Equal(t, "accept map[age:7]", callForText(t.Context(), t, c, "ask", nil))
+	})
+	bubble(t, "the fallback's wait is over, on mcp-go's own client", func(t *testing.T) {
+		conn := dialHTTP(t, newWorld(t, fallbackOf(0)...).http())
+		c := client.NewClient(conn, client.WithProtocolVersion(legacy), client.WithElicitationHandler(&absentUser{}))
+		require.NoError(t, c.Start(t.Context()))
+		defer c.Close()
+		_, err := c.Initialize(t.Context(), mcp.InitializeRequest{})
+		require.NoError(t, err)
+		advice, err := c.CallTool(t.Context(), toolCall("ask", nil))
+		require.NoError(t, err)
+		pass(time.Second)
+		result, err := c.CallTool(t.Context(), toolCall("wait_for_task", advice.Meta.AdditionalFields[mcp.RelatedTaskMetaKey].(obj)))
+		require.NoError(t, err)
+		assert.Equal(t, "accept map[age:7]", textOf(t, result))
+	})
+}
+
+func TestLegacyHandlerThatTimesOutByItselfFailsTheAskingCall(t *testing.T) {
+	onRoutes(t, func(r route) bool { return r.version == legacy && r.carriesQuestions() }, func(t *testing.T, r route) {
+		user := elicitFunc(func(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+			return nil, context.DeadlineExceeded
+		})
+		c := r.client(newWorld(t, fallbackOf(0)...), client.WithElicitationHandler(user))
+		assert.Contains(t, callForText(t.Context(), t, c, "ask", nil), "the client failed to answer")
+	})
+}
+
+func TestInProcessSurvivesHandlerThatPanics(t *testing.T) {
+	bubble(t, legacy, func(t *testing.T) {
+		user := elicitFunc(func(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) { panic("oops") })
+		c := route{legacy, "in-process"}.client(newWorld(t), client.WithElicitationHandler(user))
+		assert.Contains(t, callForText(t.Context(), t, c, "ask", nil), "panicked: oops")
+	})
+}
+
+func TestCloseDoesNotWaitForTheUser(t *testing.T) {
+	onRoutes(t, func(r route) bool { return r.transport == "in-process" }, func(t *testing.T, r route) {
+		deaf := elicitFunc(func(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+			time.Sleep(time.Hour)
+			return accepted(nil), nil
+		})
+		c := r.client(newWorld(t), client.WithElicitationHandler(deaf))
+		_, err := c.CallTool(endingAfter(t, time.Second), toolCall("ask", nil))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		began := time.Now()
+		require.NoError(t, c.Close())
+		assert.LessOrEqual(t, time.Since(began), 2*time.Second)
+		pass(time.Hour)
+	})
+}

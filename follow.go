@@ -20,6 +20,8 @@ type follower struct {
 	// legacyTask marks a tasks/result, whose messages name the task.
 	legacyTask bool
 
+	// timed is set if the request ends on time, for the client to make another.
+	timed  bool
 	status mcp.TaskStatus
 	shown  progress
 	asked  map[string]bool
@@ -33,6 +35,7 @@ func (f *follower) follow(ctx context.Context, rec Record, patience time.Duratio
 	if rec.Phase == PhaseEnded {
 		return rec, nil
 	}
+	f.timed = patience <= maxDuration
 	w := f.m.watchers.add(rec.ID)
 	defer f.m.watchers.remove(w)
 	waiting, cancel := context.WithTimeout(ctx, min(patience, maxDuration))
@@ -98,7 +101,7 @@ func (f *follower) send(ctx context.Context, taskID, key string, question json.R
 	if _, pending := f.via.asked.LoadOrStore(id, nil); pending {
 		return true
 	}
-	if request, err := questionFrame(taskID, key, question, f.legacyTask); err == nil && f.m.post(ctx, request) {
+	if request, err := questionFrame(taskID, key, question, f.legacyTask, f.timed); err == nil && f.m.post(ctx, request) {
 		return true
 	}
 	f.via.asked.Delete(id)

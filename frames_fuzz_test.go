@@ -103,22 +103,22 @@ func FuzzAnswerLines(f *testing.F) {
 func checkUpdate(t *testing.T, response, update []byte) {
 	var in struct {
 		ID     string
-		Method json.RawMessage
+		Method string
 	}
 	var out struct {
 		Method mcp.MCPMethod
 		Params updateParams
 	}
 	require.NoError(t, json.Unmarshal(response, &in))
-	require.Nil(t, in.Method, "a request is no answer")
+	require.Empty(t, in.Method, "a request is no answer")
 	require.NotContains(t, string(update), "\n")
 	require.NoError(t, json.Unmarshal(update, &out))
 	require.Equal(t, methodTasksUpdate, out.Method)
 
 	key, ours := strings.CutPrefix(in.ID, idPrefix+out.Params.TaskID)
 	require.True(t, ours && isTaskID(out.Params.TaskID))
-	_, answered := out.Params.InputResponses[strings.TrimPrefix(key, ":")]
-	_, refused := out.Params.Refusals[strings.TrimPrefix(key, ":")]
+	_, answered := out.Params.InputResponses[key[1:]]
+	_, refused := out.Params.Refusals[key[1:]]
 	require.True(t, answered || refused)
 	require.Equal(t, 1, len(out.Params.InputResponses)+len(out.Params.Refusals))
 }

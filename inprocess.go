@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -37,17 +36,15 @@ type inProcess struct {
 
 	open      context.Context
 	close     context.CancelFunc
-	mu        sync.Mutex // orders answering.Go before Wait
-	answering sync.WaitGroup
+	answering group
 }
 
 func (t *inProcess) SetRequestHandler(handler transport.RequestHandler) { t.handler.Store(&handler) }
 
+// Close waits only a moment for a handler, which may be asking the user.
 func (t *inProcess) Close() error {
-	t.mu.Lock()
 	t.close()
-	t.mu.Unlock()
-	defer t.answering.Wait()
+	defer withGrace(t.answering.wait)
 	return t.InProcessTransport.Close()
 }
 
@@ -95,12 +92,10 @@ func (t *inProcess) SetNotificationHandler(handler func(mcp.JSONRPCNotification)
 
 // answer has the client answer a task's question, without holding up notifications.
 func (t *inProcess) answer(question transport.JSONRPCRequest) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if t.open.Err() != nil {
 		return
 	}
-	t.answering.Go(func() {
+	t.answering.spawn(func() {
 		result, err := t.call(t.open, question)
 		response := transport.NewJSONRPCResultResponse(question.ID, result)
 		if err != nil {

@@ -17,10 +17,14 @@ import (
 
 const idPrefix = "mcptasks:"
 
+// An id has repeatMark before the key, in place of the colon, if the question came
+// with a request that the server ends on time, and so will come with the next too.
+const repeatMark = "~"
+
 func questionID(taskID, key string) string { return idPrefix + taskID + ":" + key }
 
 // questionFrame is a stored question as a request.
-func questionFrame(taskID, key string, question json.RawMessage, related bool) (frame, error) {
+func questionFrame(taskID, key string, question json.RawMessage, related, repeats bool) (frame, error) {
 	var request struct {
 		Method mcp.MCPMethod              `json:"method"`
 		Params map[string]json.RawMessage `json:"params"`
@@ -37,15 +41,21 @@ func questionFrame(taskID, key string, question json.RawMessage, related bool) (
 		put(&meta, mcp.RelatedTaskMetaKey, encode(relatedTask{taskID}))
 		request.Params["_meta"] = encode(meta)
 	}
-	return frame{parts: [][]byte{requestMessage(questionID(taskID, key), request.Method, encode(request.Params))}}, nil
+	id := questionID(taskID, key)
+	if repeats {
+		id = idPrefix + taskID + repeatMark + key
+	}
+	return frame{parts: [][]byte{requestMessage(id, request.Method, encode(request.Params))}}, nil
 }
 
-// updateParams are the params of tasks/update. Refusals is ours: it holds the
-// error with which a 2025-11-25 client responded.
+// updateParams are the params of tasks/update. The last two are ours: Refusals holds
+// the error with which a 2025-11-25 client responded, and PutAside says that this
+// only tells of a dialog that closed with its request, so the question stays open.
 type updateParams struct {
 	TaskID         string                     `json:"taskId"`
 	InputResponses map[string]json.RawMessage `json:"inputResponses"`
 	Refusals       map[string]string          `json:"refusals,omitempty"`
+	PutAside       bool                       `json:"putAside,omitempty"`
 }
 
 // answerAsUpdate returns the request that stands for a response to one of our
@@ -56,22 +66,24 @@ func answerAsUpdate(message []byte) json.RawMessage {
 	}
 	var response struct {
 		ID     string                   `json:"id"`
-		Method json.RawMessage          `json:"method"`
+		Method string                   `json:"method"`
 		Result json.RawMessage          `json:"result"`
 		Error  *mcp.JSONRPCErrorDetails `json:"error"`
 	}
-	if json.Unmarshal(message, &response) != nil || response.Method != nil {
+	if json.Unmarshal(message, &response) != nil || response.Method != "" {
 		return nil
 	}
 	question, ours := strings.CutPrefix(response.ID, idPrefix)
-	taskID, key, _ := strings.Cut(question, ":")
-	if !ours || !isTaskID(taskID) {
+	end := strings.IndexAny(question, ":"+repeatMark)
+	if !ours || end < 0 || !isTaskID(question[:end]) {
 		return nil
 	}
+	taskID, mark, key := question[:end], question[end:end+1], question[end+1:]
 	params := updateParams{TaskID: taskID, InputResponses: map[string]json.RawMessage{key: response.Result}}
 	if response.Error != nil {
 		clear(params.InputResponses)
 		params.Refusals = map[string]string{key: "the client failed to answer: " + response.Error.Message}
+		params.PutAside = mark == repeatMark && response.Error.Code == mcp.REQUEST_INTERRUPTED
 	}
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)

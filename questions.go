@@ -100,7 +100,10 @@ func checkAnswer(request, answer json.RawMessage) (json.RawMessage, error) {
 		return nil, errors.New("it is not an object")
 	}
 	response, err := decodeAnswer(asked.Method, answer)
+	var mistyped *json.UnmarshalTypeError
 	switch {
+	case errors.As(err, &mistyped): // whose own text names Go's types
+		return nil, fmt.Errorf("%s cannot take a JSON %s", mistyped.Field[strings.LastIndexByte(mistyped.Field, '.')+1:], mistyped.Value)
 	case err != nil:
 		return nil, err
 	case response.Elicitation != nil:
