@@ -38,6 +38,21 @@ func TestPurgedSpaceIsReused(t *testing.T) {
 	}
 }
 
+func TestLargeRecordsArePurgedFewAtATime(t *testing.T) {
+	s := mustOpen(t, tempPath(t))
+	for range 3 {
+		rec := newRecord()
+		rec.Phase, rec.DueAt, rec.Outcome = mcptasks.PhaseEnded, rec.CreatedAt, make([]byte, purgeBytes/4)
+		_, err := s.Create(t.Context(), rec, [][]byte{rec.Outcome}, roomy)
+		require.NoError(t, err)
+	}
+	for _, want := range []int{2, 1, 0} {
+		n, err := submit(t.Context(), s.writer, "purge", func(tx transaction) (int, error) { return tx.purge(purgeBatch) })
+		require.NoError(t, err)
+		assert.Equal(t, want, n)
+	}
+}
+
 func TestListSeeksItsPage(t *testing.T) {
 	s := mustOpen(t, tempPath(t))
 	unfinished := []mcptasks.Phase{mcptasks.PhaseQueued, mcptasks.PhaseHeld, mcptasks.PhaseOpen}

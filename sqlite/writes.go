@@ -11,9 +11,6 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// purgeBatch is how many records are deleted before other writes get a turn.
-const purgeBatch = 100
-
 // Create implements [mcptasks.Store].
 func (s *Store) Create(ctx context.Context, rec mcptasks.Record, journal [][]byte, quota mcptasks.Quota) (mcptasks.Record, error) {
 	return submit(ctx, s.writer, "create", func(tx transaction) (mcptasks.Record, error) {
@@ -147,35 +144,4 @@ func (s *Store) Renew(ctx context.Context, namespace string, held []mcptasks.Sta
 			RETURNING id, epoch, version`, now().Add(lease).UnixMicro(), string(list), namespace)
 		return renewed, err
 	})
-}
-
-// Purge implements [mcptasks.Store]. The file does not shrink: new tasks reuse
-// the space.
-func (s *Store) Purge(ctx context.Context, limit int) (int, error) {
-	const expired = "SELECT key FROM tasks INDEXED BY tasks_by_expiry WHERE phase = 'ended' AND due_at <= ?" +
-		" ORDER BY due_at LIMIT max(?, 0)"
-	purged := 0
-	for purged < limit {
-		// Look first, so that an idle process never takes the write lock.
-		var wanted bool
-		if err := s.readers.one(ctx, []any{&wanted}, "SELECT EXISTS ("+expired+")", now().UnixMicro(), 1); err != nil || !wanted {
-			return purged, wrap("purge", err)
-		}
-		n, err := submit(ctx, s.writer, "purge", func(tx transaction) (int64, error) {
-			args := []any{now().UnixMicro(), min(limit-purged, purgeBatch)}
-			if err := tx.run("DELETE FROM journal WHERE task IN ("+expired+")", args...); err != nil {
-				return 0, err
-			}
-			result, err := tx.exec(context.Background(), "DELETE FROM tasks WHERE key IN ("+expired+")", args...)
-			if err != nil {
-				return 0, err
-			}
-			return result.RowsAffected()
-		})
-		if err != nil {
-			return purged, err
-		}
-		purged += int(n)
-	}
-	return purged, nil
 }
