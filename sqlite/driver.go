@@ -14,7 +14,11 @@ import (
 
 const (
 	codeBusy         = sqlite3.SQLITE_BUSY
+	codeCannotOpen   = sqlite3.SQLITE_CANTOPEN
+	codeFull         = sqlite3.SQLITE_FULL
+	codeIO           = sqlite3.SQLITE_IOERR // also a quota that is used up
 	codeNotADatabase = sqlite3.SQLITE_NOTADB
+	codeReadOnly     = sqlite3.SQLITE_READONLY
 
 	lockRetry   = time.Millisecond
 	lockTimeout = 10 * time.Second

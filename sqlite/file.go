@@ -19,7 +19,7 @@ const (
 	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
-	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)" +
+	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
 		"&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
 )
 

@@ -8,15 +8,45 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A limit on file size makes the kernel refuse writes midway, as a full disk does.
+// limitFiles makes the kernel refuse writes midway, as a full disk does.
+func limitFiles(t *testing.T, size uint64) (restore func()) {
+	var usual syscall.Rlimit
+	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: size, Max: usual.Max}))
+	return func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual)) }
+}
+
+func TestLogThatCannotGrowStartsAfresh(t *testing.T) {
+	s := mustOpen(t, tempPath(t))
+	defer limitFiles(t, 256<<10)()
+	for range 50 { // each adds about 40 KB to the log, and little to the file
+		mustCreate(t, s)
+	}
+}
+
+// A log that grew on would take the room that its checkpoint needs.
+func TestFailedCheckpointIsRepeatedAtOnce(t *testing.T) {
+	path := tempPath(t)
+	s := mustOpen(t, path)
+	restore := limitFiles(t, logBytes*3/2)
+	defer restore()
+	for range 8 { // the second checkpoint does not fit
+		fillLog(t, s, path)
+	}
+	mustCreate(t, s)
+	restore()
+	mustCreate(t, s)
+	mustCreate(t, s)
+	var pages int
+	require.NoError(t, execute(t, path, "").QueryRow("PRAGMA wal_checkpoint(NOOP)").Scan(new(int), &pages, new(int)))
+	assert.Less(t, pages, logPages)
+}
+
 func TestRefusedWritesLoseNothing(t *testing.T) {
 	path := tempPath(t)
 	s := mustOpen(t, path)
-	var usual syscall.Rlimit
-	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
-	restore := func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual)) }
+	restore := limitFiles(t, 5<<20)
 	defer restore()
-	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 5 << 20, Max: usual.Max}))
 
 	ids, errs := make([]string, 200), make([]error, 200)
 	spread(len(ids), 8, func(i int) {

@@ -21,6 +21,8 @@ type writer struct {
 	stopped chan struct{}
 	// committed holds a channel that the next commit closes.
 	committed atomic.Pointer[chan struct{}]
+	// stuckPages is the log's length when readers last kept it from being trimmed, or 0.
+	stuckPages int
 }
 
 // A transaction is the write connection while it holds the lock. Its statements
@@ -97,6 +99,7 @@ func (w *writer) run() {
 			return
 		case first := <-w.queue:
 			w.transact(first, w.queue)
+			w.trimLog()
 		}
 	}
 }
@@ -108,9 +111,11 @@ func (w *writer) transact(first *write, more <-chan *write) {
 	if err == nil {
 		close(*w.committed.Swap(new(make(chan struct{}))))
 	}
+	// A full disk may have room again once the log starts afresh. Or one write
+	// may be to blame, say a result too large for the disk.
+	madeRoom := more != nil && (hasCode(err, codeFull) || hasCode(err, codeIO)) && w.checkpoint() == nil
 	for _, job := range batch {
-		if err != nil && len(batch) > 1 {
-			// One write may be to blame, say a result too large for the disk.
+		if madeRoom || err != nil && len(batch) > 1 {
 			w.transact(job, nil)
 			continue
 		}
