@@ -17,6 +17,27 @@ import (
 	"github.com/mcptasks/mcptasks/sqlite"
 )
 
+func ExampleOpen() {
+	ctx := context.Background()
+	store, err := sqlite.Open(ctx, "tasks.db")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer store.Close()
+	tasks := mcptasks.New(mcptasks.WithStore(store))
+	defer func() {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		_ = tasks.Shutdown(ctx) // tasks that did not finish in time have failed
+	}()
+
+	s := server.NewMCPServer("studio", "1.0.0", mcptasks.WithTasks(tasks))
+	s.AddTools(tasks.Tool(mcp.NewTool("render"), render, mcptasks.Resumable()))
+	if err := tasks.ServeStdio(s); err != nil {
+		log.Print(err)
+	}
+}
+
 // render submits a job to the farm, asks for approval, and follows the job.
 func render(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	job, err := mcptasks.Step(ctx, "submit", func(ctx context.Context) (string, error) {

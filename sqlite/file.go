@@ -23,6 +23,8 @@ const (
 		"&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
 )
 
+var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
+
 // creating keeps this process from opening a file that it is still creating,
 // since closing any descriptor of a file drops all the process's locks on it.
 var creating sync.Mutex
@@ -63,13 +65,38 @@ func connect(path, options string) (*sql.DB, error) {
 	return sql.Open("sqlite", uri.String())
 }
 
+// checkWritable refuses a file that SQLite would silently open for reading only.
+// It reads nothing, since that would leave side files as read-only as the file.
+func checkWritable(ctx context.Context, path string) error {
+	db, err := connect(path, "mode=rw")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Raw(func(driver any) error {
+		readOnly, err := driver.(interface{ IsReadOnly(string) (bool, error) }).IsReadOnly("main")
+		if readOnly {
+			return errAccess
+		}
+		return err
+	})
+}
+
 // inspect returns a file's schema version, and changes nothing.
 func inspect(ctx context.Context, path string) (int, error) {
 	// On closing, a connection that could write folds a log that it found into
-	// the file, and one that could not leaves behind a log that it made.
+	// the file, and one that could not leaves behind a log that it made. Only an
+	// immutable one reads past a journal without rolling it back.
 	options := readOptions
 	if _, err := os.Stat(path + "-wal"); err == nil {
 		options = strings.Replace(options, "mode=rw", "mode=ro", 1)
+	} else if _, err := os.Stat(path + "-journal"); err == nil {
+		options = "immutable=1"
 	}
 	db, err := connect(path, options)
 	if err != nil {
@@ -93,10 +120,23 @@ func writeConn(ctx context.Context, db *sql.DB, version int) (conn *sql.Conn, er
 		if err == nil && version < len(migrations) {
 			err = migrate(ctx, conn)
 		}
+		if err == nil {
+			err = tryLock(ctx, conn)
+		}
 		if err != nil {
 			conn.Close()
 		}
 		return err
 	})
 	return conn, err
+}
+
+// tryLock finds out now, and not at the first task, whether the side files can
+// be written. If another process is in the way, they can.
+func tryLock(ctx context.Context, conn *sql.Conn) error {
+	_, err := conn.ExecContext(ctx, "BEGIN IMMEDIATE; ROLLBACK")
+	if hasCode(err, codeBusy) {
+		return nil
+	}
+	return err
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks"
 )
 
 // execute runs SQL as another program would, on a connection that it returns open.
@@ -43,6 +45,9 @@ func contents(t *testing.T, dir string) map[string]string {
 	return files
 }
 
+// unfinishedWrite leaves a transaction open, with some of its pages in the file.
+const unfinishedWrite = "PRAGMA cache_size = 1; BEGIN; CREATE TABLE big AS SELECT zeroblob(100000)"
+
 func TestRefusedFileIsUntouched(t *testing.T) {
 	const foreign, logged = "not an mcptasks database", "PRAGMA journal_mode = WAL;"
 	newer := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = 99", applicationID)
@@ -55,6 +60,7 @@ func TestRefusedFileIsUntouched(t *testing.T) {
 		{name: "database", script: "CREATE TABLE tasks (x)", want: foreign},
 		{name: "database with a log", script: logged + "CREATE TABLE t (x)", want: foreign},
 		{name: "database after a crash", script: logged + "CREATE TABLE t (x)", crashed: true, want: foreign},
+		{name: "database in mid-write", script: "CREATE TABLE t (x);" + unfinishedWrite, crashed: true, want: foreign},
 		{name: "empty database of another program", script: "PRAGMA application_id = 7", want: foreign},
 		{name: "newer", script: logged + newer, want: "schema version 99"},
 		{name: "newer after a crash", script: logged + newer, crashed: true, want: "schema version 99"},
@@ -84,6 +90,35 @@ func TestRefusedFileIsUntouched(t *testing.T) {
 			assert.Equal(t, before.Mode(), after.Mode())
 		})
 	}
+}
+
+// A new file has a rollback journal until it has switched to a log.
+func TestOpenAfterACrashDuringCreation(t *testing.T) {
+	source, path := tempPath(t), tempPath(t)
+	execute(t, source, "VACUUM;"+unfinishedWrite)
+	files := contents(t, filepath.Dir(source))
+	require.Contains(t, files, "tasks.db-journal")
+	for name, data := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), name), []byte(data), 0o600))
+	}
+	s := mustOpen(t, path)
+	mustCreate(t, s)
+	assertIntact(t, s)
+}
+
+func TestBackupOfAFileInUse(t *testing.T) {
+	path, backup := tempPath(t), tempPath(t)
+	rec := mustCreate(t, mustOpen(t, path))
+	_, err := execute(t, path, "").Exec("VACUUM INTO ?", backup)
+	require.NoError(t, err)
+
+	s := mustOpen(t, backup)
+	got, err := s.Get(t.Context(), "", rec.ID)
+	require.NoError(t, err)
+	assert.Equal(t, rec.Stamp(), got.Stamp())
+	_, err = s.Create(t.Context(), newRecord(), nil, mcptasks.Quota{Total: 1, PerOwner: 1})
+	assert.ErrorIs(t, err, mcptasks.ErrLimit)
+	mustCreate(t, s)
 }
 
 func TestBadPath(t *testing.T) {

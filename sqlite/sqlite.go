@@ -7,6 +7,9 @@
 //	tasks := mcptasks.New(mcptasks.WithStore(store))
 //	defer tasks.Shutdown(ctx)
 //
+// A task that is running when its process stops fails, unless its tool is
+// [mcptasks.Resumable].
+//
 // Every write is synced to disk before it is reported, and concurrent writes
 // share a sync. Processes on one machine may share a file, which must not be on
 // a network file system.
@@ -42,11 +45,15 @@ var _ mcptasks.Store = (*Store)(nil)
 
 // Open opens the file at path, whose directory must exist. It creates a missing
 // file, readable by this user only, and migrates one that an older version of
-// this package wrote. It refuses any other file and leaves it untouched.
+// this package wrote. It refuses any other file, or one that it cannot write,
+// and leaves it untouched.
 //
 // The context covers opening only.
 func Open(ctx context.Context, path string) (*Store, error) {
 	s, err := open(ctx, path)
+	if hasCode(err, codeReadOnly) || hasCode(err, codeCannotOpen) {
+		err = fmt.Errorf("%w: %w", errAccess, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
@@ -56,6 +63,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 func open(ctx context.Context, path string) (*Store, error) {
 	path, err := ensureFile(path)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkWritable(ctx, path); err != nil {
 		return nil, err
 	}
 	version, err := inspect(ctx, path)
