@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,10 +19,11 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// twoPaths serves one world with and without direct polls.
+// twoPaths serves one world with and without direct polls. On the normal path
+// mcp-go gets a poll as it was sent if there is middleware, and otherwise abridged.
 type twoPaths struct {
 	*world
-	normal, direct http.Handler
+	normal, abridged, direct http.Handler
 	// entered is set when a request gets past an adapter.
 	entered bool
 }
@@ -34,6 +36,7 @@ func newTwoPaths(t *testing.T, options ...any) *twoPaths {
 		inner.ServeHTTP(rw, r)
 	})
 	w.normal = authenticate(w.tasks.Handler(watched))
+	w.abridged = authenticate(w.tasks.Handler(inner))
 	w.direct = authenticate(w.tasks.Handler(watched, mcptasks.WithDirectPolls()))
 	return w
 }
@@ -52,12 +55,14 @@ func (w *twoPaths) compare(p *peer, body string) (reply message, direct bool) {
 	w.t.Helper()
 	want := recordPost(p, w.normal, body)
 	w.entered = false
-	got := recordPost(p, w.direct, body)
-	require.Equal(w.t, want.Body.String(), got.Body.String())
-	require.Equal(w.t, want.Code, got.Code)
-	require.Equal(w.t, want.Header(), got.Header())
-	reply = message{raw: got.Body.String(), status: got.Code}
-	_ = json.Unmarshal(got.Body.Bytes(), &reply.value) // not every refusal is JSON
+	for _, path := range []http.Handler{w.abridged, w.direct} {
+		got := recordPost(p, path, body)
+		require.Equal(w.t, want.Body.String(), got.Body.String())
+		require.Equal(w.t, want.Code, got.Code)
+		require.Equal(w.t, want.Header(), got.Header())
+	}
+	reply = message{raw: want.Body.String(), status: want.Code}
+	_ = json.Unmarshal(want.Body.Bytes(), &reply.value) // not every refusal is JSON
 	return reply, !w.entered
 }
 
@@ -85,7 +90,7 @@ func TestDirectPathAnswersInEveryState(t *testing.T) {
 				assert.True(t, direct, status)
 				assert.Equal(t, status, reply.str("result", "status"))
 			}
-			assert.EqualValues(t, 2*len(ids), w.tasks.Stats().Requests)
+			assert.EqualValues(t, 3*len(ids), w.tasks.Stats().Requests)
 		})
 	}
 }
@@ -99,7 +104,15 @@ var pollEdits = []struct {
 	{`"id":1`, `"id":9007199254740991`, true},
 	{`"id":1,`, "\"id\": 0 ,\r\n", true},
 	{`"_meta":{`, `"_meta":{"progressToken":"\u00e9","id":{"params":1},`, true},
+	{`"id":1,"method":"tasks/get","params":{"taskId":"TASK",`, `"method":"tasks/get","id":"","params":{"taskId": "TASK",`, true},
 	{`"id":1`, `"id":9007199254740993`, false},
+	{`"id":1`, `"id":01`, false},
+	{`"id":1`, `"id":1e3`, false},
+	{`"id":1`, `"id":"TASK"`, false},
+	{`"id":1`, `"id":"a\"b"`, false},
+	{`"id":1`, "\"id\":\"a\tb\"", false},
+	{`"_meta":{`, `"_meta":{"blank":"mcptasks:id",`, false},
+	{`"params":{"taskId":"TASK","_meta":{`, `"params":{"taskId":"mcptasks:task","_meta":{"note":"TASK",`, false},
 	{`"id":1`, `"id":1.5`, false},
 	{`"id":1`, `"id":"é"`, false},
 	{`"id":1`, `"id":null`, false},
@@ -202,6 +215,47 @@ func TestDirectPathMakesTheServersChecks(t *testing.T) {
 		p := newPeer(t, modern).over(serve(t, w.tasks.Handler(inner, mcptasks.WithDirectPolls())))
 		assert.Equal(t, "slept", p.outcome(p.start("sleep", nil)).text())
 	})
+}
+
+func TestPollsOfOneFormKeepTheirOwnIDs(t *testing.T) {
+	const idLast = `{"jsonrpc":"2.0","method":"tasks/get","params":{` + rawMeta + `,"taskId":"%s"},"id":%d}`
+	bubble(t, "with the id last, as TypeScript writes it", func(t *testing.T) {
+		w, p := newTwoPaths(t), newPeer(t, modern)
+		for n := range 3 {
+			id := w.start(p, "sleep", "")
+			reply, direct := w.compare(p, fmt.Sprintf(idLast, id, 98+n))
+			assert.True(t, direct)
+			assert.Equal(t, id, idIn(reply))
+			assert.Equal(t, 98+n, reply.num("id"))
+		}
+	})
+}
+
+func TestAbridgedPollMeetsTheTransportsChecks(t *testing.T) {
+	for name, test := range map[string]struct {
+		option server.StreamableHTTPOption
+		status int
+	}{
+		"size":    {server.WithMaxRequestBodyBytes(200), http.StatusRequestEntityTooLarge},
+		"version": {server.WithStreamableHTTPProtocolVersions(legacy), http.StatusBadRequest},
+		"context function": {server.WithHTTPContextFunc(func(ctx context.Context, _ *http.Request) context.Context {
+			return context.WithValue(ctx, tokenKey{}, "ann")
+		}), http.StatusOK},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			var seen string
+			hooks := &server.Hooks{}
+			hooks.AddOnRequestInitialization(func(_ context.Context, _, message any) error {
+				seen = string(message.(json.RawMessage))
+				return nil
+			})
+			w := newTwoPaths(t, ownerByToken, server.WithHooks(hooks))
+			poll := rawPoll(w.start(newPeer(t, modern).as("ann"), "sleep", ""))
+			response := recordPost(newPeer(t, modern), w.tasks.Handler(server.NewStreamableHTTPServer(w.s, test.option)), poll)
+			assert.Equal(t, test.status, response.Code, response.Body)
+			assert.Equal(t, test.status == http.StatusOK, seen == poll, "hooks see the poll as it was sent")
+		})
+	}
 }
 
 // FuzzDirectPath sends any body with the headers of a poll, as the owner or not.

@@ -41,7 +41,12 @@ func headOf(rec *Record) taskHead {
 	return taskHead{rec.ID, rec.Status, rec.Message, timestamp(rec.CreatedAt), timestamp(rec.UpdatedAt)}
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+// timestamp always has milliseconds. Package time is quick only at RFC 3339 without them.
+func timestamp(t time.Time) string {
+	text := t.UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339)
+	ms := t.Nanosecond() / 1e6
+	return string(append(text[:len(text)-1], '.', '0'+byte(ms/100), '0'+byte(ms/10%10), '0'+byte(ms%10), 'Z'))
+}
 
 func millisOrNull(d time.Duration) *int64 {
 	if d == Unlimited {

@@ -79,7 +79,7 @@ func (m *Manager) intercept(ctx context.Context, id, message any) error {
 	if via.arrived.Store(true); !m.mayConcernTasks(ctx, via, raw) {
 		return nil
 	}
-	req, _ := m.parseRequest(via, id, raw)
+	req := m.parseRequest(via, id, raw)
 	ctx, release := m.streams.bind(ctx)
 	defer release()
 	reply, ours := m.route(ctx, req)

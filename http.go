@@ -17,8 +17,9 @@ type httpAdapter struct {
 	m      *Manager
 	next   http.Handler
 	direct bool
-	// wrapped is set if middleware may stand between the adapter and mcp-go.
-	wrapped bool
+	// wrapped is set if middleware may stand between the adapter and mcp-go, and
+	// streamable if next is mcp-go's Streamable HTTP server itself.
+	wrapped, streamable bool
 }
 
 // Handler is the adapter for HTTP. Next is mcp-go's Streamable HTTP server or its
@@ -31,7 +32,9 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 	m.Start()
 	a := &httpAdapter{m: m, next: next}
 	switch next.(type) {
-	case *server.StreamableHTTPServer, *server.SSEServer:
+	case *server.StreamableHTTPServer:
+		a.streamable = true
+	case *server.SSEServer:
 	default:
 		a.wrapped = true
 	}
@@ -44,10 +47,16 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	via := &exchange{m: a.m, transport: viaHTTP, header: r.Header}
 	body := r.Body
-	if a.direct && isPoll(r) {
-		var answered bool
-		if body, answered = a.m.answerPoll(w, r, via); answered {
+	if (a.direct || a.streamable) && isPoll(r) {
+		taken, poll := a.m.readPoll(r, via)
+		switch {
+		case poll != nil && a.direct && mayGoDirectly(r.Header) && a.m.answerDirectly(r.Context(), w, poll):
 			return
+		case poll != nil && a.streamable: // mcp-go still holds the true Content-Length against its limit
+			via.poll, via.abridged = poll, abridged(poll)
+			body = readCloser{bytes.NewReader(via.abridged), body}
+		default:
+			body = readCloser{io.MultiReader(bytes.NewReader(taken), body), body}
 		}
 	}
 
@@ -67,6 +76,11 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		a.next.ServeHTTP(rw, r)
 	}
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
 }
 
 // An answerBody is a request body that turns an answer to one of our questions

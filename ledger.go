@@ -46,7 +46,7 @@ func (m *Manager) storeError(ctx context.Context, action string, err error) erro
 }
 
 // isTaskID reports whether id could be one of ours. No other reaches the store.
-func isTaskID(id string) bool { return len(id) == len(uuid.Nil.String()) && uuid.Validate(id) == nil }
+func isTaskID(id string) bool { return len(id) == 36 && uuid.Validate(id) == nil }
 
 func (m *Manager) create(ctx context.Context, rec Record, journal [][]byte) (Record, error) {
 	ctx, cancel := m.bounded(ctx)

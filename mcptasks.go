@@ -28,9 +28,10 @@ type Manager struct {
 	watchers watchers
 	outbox   outbox
 	streams  sseStreams
-	metas    metaCache
 	events   eventQueue
 	counters counters
+
+	metas, pollForms memo[*requestMeta]
 
 	// These wake a background loop early.
 	renewNow, queued wakeup

@@ -63,7 +63,7 @@ func defaultOwner(ctx context.Context, via *exchange) string {
 		return ownerStdio
 	}
 	if id := sessionID(ctx); id != "" {
-		return ownerSession + digest(string(via.transport)+":"+id)
+		return hashed(ownerSession, string(via.transport), ":", id)
 	}
 	credentials := via.header.Get("Authorization")
 	if credentials == "" {
@@ -71,14 +71,19 @@ func defaultOwner(ctx context.Context, via *exchange) string {
 	}
 	// Neither the case of the scheme nor the space after it is significant.
 	if scheme, token, ok := strings.Cut(credentials, " "); ok {
-		credentials = strings.ToLower(scheme) + " " + strings.TrimSpace(token)
+		return hashed(ownerToken, strings.ToLower(scheme), " ", strings.TrimSpace(token))
 	}
-	return ownerToken + digest(credentials)
+	return hashed(ownerToken, credentials)
 }
 
-func digest(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
+// hashed returns an owner of some kind that stands for a secret, given in parts.
+func hashed(kind string, secret ...string) string {
+	buffer := make([]byte, 0, 256)
+	for _, part := range secret {
+		buffer = append(buffer, part...)
+	}
+	sum := sha256.Sum256(buffer)
+	return string(hex.AppendEncode(append(buffer[:0], kind...), sum[:]))
 }
 
 func (m *Manager) warnOfTokenOwner(owner string) {

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"hash/maphash"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -35,13 +33,14 @@ type request struct {
 	via     *exchange
 }
 
-// parseRequest returns what it could decode even with an error, which for valid
-// JSON means that params is not an object.
-func (m *Manager) parseRequest(via *exchange, id any, message json.RawMessage) (*request, error) {
+func (m *Manager) parseRequest(via *exchange, id any, message json.RawMessage) *request {
+	if via.poll != nil && bytes.Equal(message, via.abridged) {
+		return via.poll
+	}
 	req := &request{id: id, message: message, via: via}
-	err := json.Unmarshal(message, req)
-	req.meta = m.metas.decode(req.Params.Meta)
-	return req, err
+	_ = json.Unmarshal(message, req) // mcp-go has found it valid; params that is no object stays empty
+	req.meta = m.metas.get(req.Params.Meta, decodeMeta)
+	return req
 }
 
 // text decodes a member that should be a string, and is otherwise empty.
@@ -147,7 +146,6 @@ func (r *request) target() (string, error) {
 
 // A requestMeta is what we need of a request's _meta. It is shared and read-only.
 type requestMeta struct {
-	raw          string
 	version      string
 	modern       bool
 	capabilities *mcp.ClientCapabilities
@@ -156,9 +154,9 @@ type requestMeta struct {
 	trace        http.Header
 }
 
-func decodeMeta(raw json.RawMessage) *requestMeta {
+func decodeMeta(raw string) *requestMeta {
 	var meta mcp.Meta
-	if meta.UnmarshalJSON(raw) != nil { // mcp-go then acts as if there were none
+	if meta.UnmarshalJSON([]byte(raw)) != nil { // mcp-go then acts as if there were none
 		return &requestMeta{}
 	}
 	decoded := &requestMeta{version: meta.ProtocolVersion(), token: progressToken(&meta)}
@@ -182,32 +180,4 @@ func progressToken(meta *mcp.Meta) json.RawMessage {
 		return token
 	}
 	return nil
-}
-
-// A metaCache saves decoding the same _meta in poll after poll, which would cost
-// more than all the rest of our work on one.
-type metaCache [64]atomic.Pointer[requestMeta]
-
-const maxCachedMeta = 2 << 10
-
-var (
-	metaSeed = maphash.MakeSeed()
-	noMeta   = &requestMeta{}
-)
-
-func (c *metaCache) decode(raw json.RawMessage) *requestMeta {
-	switch {
-	case len(raw) == 0:
-		return noMeta
-	case len(raw) > maxCachedMeta:
-		return decodeMeta(raw)
-	}
-	slot := &c[maphash.Bytes(metaSeed, raw)%uint64(len(c))]
-	meta := slot.Load()
-	if meta == nil || meta.raw != string(raw) {
-		meta = decodeMeta(raw)
-		meta.raw = string(raw)
-		slot.Store(meta)
-	}
-	return meta
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -74,8 +75,17 @@ type frame struct {
 }
 
 func responseFrame(id any, member string, code int, value ...[]byte) frame {
-	head := slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), encode(mcp.NewRequestId(id)), []byte(`,"`+member+`":`))
+	head := appendID(append(make([]byte, 0, 48), `{"jsonrpc":"2.0","id":`...), id)
+	head = append(append(append(head, `,"`...), member...), `":`...)
 	return frame{parts: slices.Concat([][]byte{head}, value, [][]byte{closingBrace}), code: code}
+}
+
+// appendID appends a request's id as mcp-go would encode it.
+func appendID(b []byte, id any) []byte {
+	if n, ok := id.(float64); ok && n >= 1 && n < 1<<53 {
+		return strconv.AppendFloat(b, n, 'f', -1, 64)
+	}
+	return append(b, encode(mcp.NewRequestId(id))...)
 }
 
 var closingBrace = []byte("}")
@@ -127,11 +137,15 @@ func (f frame) bytes() []byte { return bytes.Join(f.parts, nil) }
 // writeTo writes the frame between prefix and suffix: in one write if it is
 // short, and otherwise without a copy.
 func (f frame) writeTo(w io.Writer, prefix, suffix []byte) error {
-	parts := slices.Concat([][]byte{prefix}, f.parts, [][]byte{suffix})
-	if f.size() < 32<<10 {
-		parts = [][]byte{bytes.Join(parts, nil)}
+	if size := len(prefix) + f.size() + len(suffix); size < 32<<10 {
+		line := append(make([]byte, 0, size), prefix...)
+		for _, part := range f.parts {
+			line = append(line, part...)
+		}
+		_, err := w.Write(append(line, suffix...))
+		return err
 	}
-	for _, part := range parts {
+	for _, part := range slices.Concat([][]byte{prefix}, f.parts, [][]byte{suffix}) {
 		if _, err := w.Write(part); err != nil {
 			return err
 		}
