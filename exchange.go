@@ -36,6 +36,8 @@ type exchange struct {
 	arrived atomic.Bool
 	// reply is the placeholder of a Streamable HTTP request's reply.
 	reply atomic.Pointer[string]
+	// answering is the session of a request that stands for an answer.
+	answering atomic.Pointer[server.ClientSession]
 	// asked holds the ids of our requests that await the client's response.
 	asked sync.Map
 }

@@ -88,6 +88,8 @@ func (m *Manager) intercept(ctx context.Context, id, message any) error {
 	}
 	if isAnswer(req) {
 		reply.parts = nil // the client sent a response, which gets none
+		session := server.ClientSessionFromContext(ctx)
+		via.answering.Store(&session)
 	}
 	return via.park(ctx, reply)
 }

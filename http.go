@@ -83,33 +83,6 @@ type readCloser struct {
 	io.Closer
 }
 
-// An answerBody is a request body that turns an answer to one of our questions
-// into a request. It reads nothing until mcp-go has made its checks and asks.
-type answerBody struct {
-	io.ReadCloser
-	size     int64
-	limit    int
-	content  io.Reader
-	isAnswer bool
-}
-
-func (b *answerBody) Read(p []byte) (int, error) {
-	if b.content == nil {
-		head := bytes.NewBuffer(make([]byte, 0, min(max(b.size, 0), 64<<10)+bytes.MinRead))
-		limit := int64(b.limit) + server.DefaultMaxRequestBodyBytes
-		if n, err := head.ReadFrom(io.LimitReader(b.ReadCloser, limit)); err != nil {
-			return 0, err
-		} else if n == limit {
-			b.content = io.MultiReader(head, b.ReadCloser)
-		} else if update := answerAsUpdate(head.Bytes()); update != nil {
-			b.content, b.isAnswer = bytes.NewReader(update), true
-		} else {
-			b.content = head
-		}
-	}
-	return b.content.Read(p)
-}
-
 // A responseWriter replaces placeholders in a response.
 type responseWriter struct {
 	http.ResponseWriter
@@ -150,6 +123,7 @@ func (w *responseWriter) WriteHeader(status int) {
 	switch {
 	case w.request.isAnswer && status == http.StatusOK:
 		acknowledge(w.ResponseWriter, reply)
+		w.body = &w.request.swept
 	case reply != nil:
 		writeReply(w.ResponseWriter, reply.frame, w.via.modern())
 	case streaming:
@@ -179,19 +153,11 @@ func (w *responseWriter) finish() {
 	if w.events != nil {
 		_ = w.events.close() // fails only if the client has gone
 	}
+	if session := w.via.answering.Load(); session != nil {
+		w.via.m.putBack(*session, w.request.swept.Bytes())
+	}
 	if placeholder := w.via.reply.Load(); placeholder != nil {
 		w.via.m.outbox.take(*placeholder, w.events != nil && w.events.recorded)
-	}
-}
-
-// acknowledge responds to a client's answer, as the transport does to any response.
-func acknowledge(w http.ResponseWriter, reply *parcel) {
-	w.Header().Del("Content-Type")
-	w.Header().Del("Content-Length")
-	if reply != nil && reply.code != 0 {
-		w.WriteHeader(http.StatusBadRequest)
-	} else {
-		w.WriteHeader(http.StatusAccepted)
 	}
 }
 

@@ -72,7 +72,7 @@ func (r *run) forward(n mcp.JSONRPCNotification) {
 	case o.legacyTask && !r.leaving.Load():
 		n.Params.Meta = maps.Clone(n.Params.Meta)
 		put[any](&n.Params.Meta, mcp.RelatedTaskMetaKey, relatedTask{r.id})
-		o.offer(n)
+		offer(o.session, n)
 	}
 }
 
@@ -88,14 +88,14 @@ func (o *origin) announce(rec *Record) {
 	}
 	var params mcp.NotificationParams
 	if json.Unmarshal(encode(legacyView(rec, time.Now())), &params) == nil {
-		o.offer(notification(methodLegacyStatus, params.AdditionalFields))
+		offer(o.session, notification(methodLegacyStatus, params.AdditionalFields))
 	}
 }
 
 // offer drops a notification that the session has no room for; a poll makes up for it.
-func (o *origin) offer(n mcp.JSONRPCNotification) {
+func offer(session server.ClientSession, n mcp.JSONRPCNotification) {
 	select {
-	case o.session.NotificationChannel() <- n:
+	case session.NotificationChannel() <- n:
 	default:
 	}
 }

@@ -1,0 +1,75 @@
+package mcptasks
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+)
+
+// This file takes a 2025-11-25 client's answers on HTTP; see answerAsUpdate.
+
+// An answerBody is a request body that turns an answer to one of our questions
+// into a request. It reads nothing until mcp-go has made its checks and asks.
+type answerBody struct {
+	io.ReadCloser
+	size     int64
+	limit    int
+	content  io.Reader
+	isAnswer bool
+	// swept is mcp-go's response to an answer, which the client does not get.
+	swept bytes.Buffer
+}
+
+func (b *answerBody) Read(p []byte) (int, error) {
+	if b.content == nil {
+		head := bytes.NewBuffer(make([]byte, 0, min(max(b.size, 0), 64<<10)+bytes.MinRead))
+		limit := int64(b.limit) + server.DefaultMaxRequestBodyBytes
+		if n, err := head.ReadFrom(io.LimitReader(b.ReadCloser, limit)); err != nil {
+			return 0, err
+		} else if n == limit {
+			b.content = io.MultiReader(head, b.ReadCloser)
+		} else if update := answerAsUpdate(head.Bytes()); update != nil {
+			b.content, b.isAnswer = bytes.NewReader(update), true
+		} else {
+			b.content = head
+		}
+	}
+	return b.content.Read(p)
+}
+
+// acknowledge responds to a client's answer, as the transport does to any response.
+func acknowledge(w http.ResponseWriter, reply *parcel) {
+	w.Header().Del("Content-Type")
+	w.Header().Del("Content-Length")
+	if reply != nil && reply.code != 0 {
+		w.WriteHeader(http.StatusBadRequest)
+	} else {
+		w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+// putBack returns to a session the notifications in a stream of events. mcp-go
+// empties a session's queue into the response to any request, and an answer has none.
+func (m *Manager) putBack(session server.ClientSession, events []byte) {
+	for line := range bytes.Lines(events) {
+		var n mcp.JSONRPCNotification
+		data, ok := bytes.CutPrefix(line, []byte("data:"))
+		if ok && json.Unmarshal(data, &n) == nil && n.Method != "" && !m.outdated(n) {
+			offer(session, n)
+		}
+	}
+}
+
+// outdated reports whether n tells of a status that its task has since left.
+func (m *Manager) outdated(n mcp.JSONRPCNotification) bool {
+	if n.Method != methodLegacyStatus {
+		return false
+	}
+	id, _ := n.Params.AdditionalFields["taskId"].(string)
+	rec, err := m.load(m.alive, id)
+	return err == nil && n.Params.AdditionalFields["status"] != string(legacyView(&rec, rec.UpdatedAt).Status)
+}
