@@ -92,7 +92,7 @@ func (m *Manager) takeAnswer(ctx context.Context, req *request) (frame, error) {
 		}
 		var replies []savedReply
 		for key, why := range update.Refusals {
-			replies = append(replies, savedReply{Key: key, Refusal: clip(why, maxErrorBytes)})
+			replies = append(replies, savedReply{Key: key, Refusal: clip(why, maxErrorBytes), Unsupported: update.Unsupported})
 		}
 		return frame{}, m.reply(ctx, rec.ID, replies)
 	})

@@ -3,6 +3,7 @@ package mcptasks_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -262,4 +263,18 @@ func TestLegacyAnswerWithEmptyMembers(t *testing.T) {
 			assert.Equal(t, "accept map[age:7]", p.wait(reply).text())
 		})
 	}
+}
+
+func TestStatelessClientWithoutElicitationIsUnsupported(t *testing.T) {
+	bubble(t, legacy, func(t *testing.T) {
+		w := newWorld(t)
+		w.simple("optional", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			_, err := mcptasks.Elicit(ctx, "age", ageForm)
+			return text("%v", errors.Is(err, mcptasks.ErrUnsupported))
+		})
+		p := newPeer(t, legacy).over(w.http(server.WithStateLess(true)))
+		result := p.begin(t.Context(), "tasks/result", obj{"taskId": p.start("optional", nil)})
+		p.respond(p.next("elicitation/create"), "error", obj{"code": mcp.METHOD_NOT_FOUND, "message": "Method not found"})
+		assert.Equal(t, "true", p.wait(result).text())
+	})
 }

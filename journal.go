@@ -47,6 +47,8 @@ type savedReply struct {
 	Answer   json.RawMessage `json:"answer,omitempty"`
 	Refusal  string          `json:"refusal,omitempty"`
 	TimedOut bool            `json:"timedOut,omitempty"`
+	// Unsupported marks the refusal of a client that lacks the method.
+	Unsupported bool `json:"unsupported,omitempty"`
 }
 
 func (r savedReply) entry() []byte { return encode(entry{Reply: &r}) }

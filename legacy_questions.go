@@ -48,14 +48,16 @@ func questionFrame(taskID, key string, question json.RawMessage, related, repeat
 	return frame{parts: [][]byte{requestMessage(id, request.Method, encode(request.Params))}}, nil
 }
 
-// updateParams are the params of tasks/update. The last two are ours: Refusals holds
-// the error with which a 2025-11-25 client responded, and PutAside says that this
-// only tells of a dialog that closed with its request, so the question stays open.
+// updateParams are the params of tasks/update. The last three are ours. Refusals
+// holds the error with which a 2025-11-25 client responded. PutAside says that this
+// only tells of a dialog that closed with its request, so the question stays open,
+// and Unsupported that the client lacks the method.
 type updateParams struct {
 	TaskID         string                     `json:"taskId"`
 	InputResponses map[string]json.RawMessage `json:"inputResponses"`
 	Refusals       map[string]string          `json:"refusals,omitempty"`
 	PutAside       bool                       `json:"putAside,omitempty"`
+	Unsupported    bool                       `json:"unsupported,omitempty"`
 }
 
 // answerAsUpdate returns the request that stands for a response to one of our
@@ -84,6 +86,7 @@ func answerAsUpdate(message []byte) json.RawMessage {
 		clear(params.InputResponses)
 		params.Refusals = map[string]string{key: "the client failed to answer: " + response.Error.Message}
 		params.PutAside = mark == repeatMark && response.Error.Code == mcp.REQUEST_INTERRUPTED
+		params.Unsupported = response.Error.Code == mcp.METHOD_NOT_FOUND
 	}
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)

@@ -144,6 +144,8 @@ func (r *run) takeReplies(keys map[string]string, requests mcp.InputRequests) (m
 		switch {
 		case reply.TimedOut:
 			err = ErrNoAnswer
+		case reply.Unsupported:
+			err = fmt.Errorf("%w: %s", ErrUnsupported, reply.Refusal)
 		case reply.Answer == nil:
 			err = errors.New(reply.Refusal)
 		default:
