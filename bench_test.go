@@ -75,7 +75,9 @@ func (c *bareCaller) create(tool, rest string) string {
 	return string(id)
 }
 
-func (c *bareCaller) poll(id string) []byte { return c.post("tasks/get", "taskId", id, "", `"status":`) }
+func (c *bareCaller) poll(id string) []byte {
+	return c.post("tasks/get", "taskId", id, "", `"status":`)
+}
 
 // eachServer runs a benchmark on mcp-go alone, and with this package on each path.
 func eachServer(b *testing.B, run func(b *testing.B, c *bareCaller, rest string)) {

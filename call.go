@@ -17,13 +17,19 @@ import (
 
 // callTool returns the reply to a call, unless mcp-go is to run it by itself.
 func (m *Manager) callTool(ctx context.Context, req *request) (frame, bool) {
+	client, retention := req.client(ctx), m.limits.Retention
+	if client.Tasks && !req.meta.modern { // before the tool is looked up, so that a refusal says nothing of it
+		var err error
+		if retention, err = m.limits.retentionFor(req.Params.Task); err != nil {
+			return errorFrame(req.id, err), true
+		}
+	}
 	tool, ofSession := m.findTool(ctx, text(req.Params.Name))
 	if tool == nil {
 		return frame{}, false
 	}
 	p, isTaskTool := m.policyOf(&tool.Tool)
 	p.resumable = p.resumable && !ofSession // no other process has that tool
-	client := req.client(ctx)
 
 	switch {
 	case !isTaskTool && client.Tasks && !req.meta.modern:
@@ -32,16 +38,19 @@ func (m *Manager) callTool(ctx context.Context, req *request) (frame, bool) {
 	case !isTaskTool:
 		return frame{}, false
 	case req.meta.modern && strings.HasPrefix(text(req.Params.RequestState), idPrefix):
-		return m.serve(ctx, req, m.continueCall), true
+		return m.continueCall(ctx, req, tool), true
 	case client.Tasks:
 	case taskSupport(&tool.Tool) == mcp.TaskSupportRequired && req.meta.modern:
 		return m.refuseCall(ctx, req, tool, errExtensionRequired), true
+	case taskSupport(&tool.Tool) == mcp.TaskSupportRequired && present(req.Params.Task): // mcp-go would take it
+		refusal := newRPCError(mcp.METHOD_NOT_FOUND, "tool %q needs tasks, which protocol %s lacks", tool.Tool.Name, client.Version)
+		return m.refuseCall(ctx, req, tool, refusal), true
 	case taskSupport(&tool.Tool) == mcp.TaskSupportRequired:
 		return frame{}, false
 	case p.promoted && m.fallback == 0 && !present(req.Params.Task):
 		return frame{}, false
 	}
-	reply, err := m.startCall(ctx, req, tool, p, client)
+	reply, err := m.startCall(ctx, req, tool, p, client, retention)
 	if err != nil {
 		reply = errorFrame(req.id, err)
 	}
@@ -65,24 +74,20 @@ func (m *Manager) refuseCall(ctx context.Context, req *request, tool *server.Ser
 }
 
 // startCall starts a run, and waits until it has a plain response or a task.
-func (m *Manager) startCall(ctx context.Context, req *request, tool *server.ServerTool, p policy, client clientFacts) (frame, error) {
+func (m *Manager) startCall(
+	ctx context.Context, req *request, tool *server.ServerTool, p policy, client clientFacts, retention time.Duration,
+) (frame, error) {
 	began := time.Now()
 	o := &origin{
 		ctx: ctx, session: initializedSession(ctx), params: req.innerParams(), token: req.meta.token,
 		legacyTask: client.Tasks && !req.meta.modern, queue: p.resumable && m.workers == 0,
-		retention: m.limits.Retention, decided: make(chan struct{}),
+		retention: retention, decided: make(chan struct{}),
 	}
 	patience := m.fallbackWait()
 	if client.Tasks {
 		patience = p.after
 		o.atOnce = o.legacyTask || p.after == 0 && !p.promoted
 		o.overdue = p.after == 0
-	}
-	if o.legacyTask {
-		var err error
-		if o.retention, err = m.limits.retentionFor(req.Params.Task); err != nil {
-			return frame{}, err
-		}
 	}
 	var owner string
 	owner, o.refusal = m.identify(ctx, req.via)
@@ -189,20 +194,24 @@ func (m *Manager) followCall(ctx context.Context, req *request, rec Record, pati
 
 // continueCall takes a 2026-07-28 call that is repeated with the answers to its
 // task's questions. The handler is still waiting for them, and does not run again.
-func (m *Manager) continueCall(ctx context.Context, req *request) (frame, error) {
-	id := strings.TrimPrefix(text(req.Params.RequestState), idPrefix)
-	rec, err := m.access(ctx, req.via, OpGet, id)
-	if errors.Is(err, ErrNotFound) || err == nil && rec.Tool != text(req.Params.Name) {
+func (m *Manager) continueCall(ctx context.Context, req *request, tool *server.ServerTool) frame {
+	rec, err := m.owned(ctx, req.via, strings.TrimPrefix(text(req.Params.RequestState), idPrefix))
+	if errors.Is(err, ErrNotFound) || err == nil && rec.Tool != tool.Tool.Name {
 		err = invalidParams("requestState is unknown or has expired")
 	}
-	if err == nil {
-		err = m.answerInCall(ctx, &rec, req.Params.InputResponses)
-	}
 	if err != nil {
-		return frame{}, err
+		return m.refuseCall(ctx, req, tool, err)
 	}
-	initializedSession(ctx)
-	return m.followCall(ctx, req, rec, m.fallbackWait())
+	return m.serve(ctx, req, func(ctx context.Context, req *request) (frame, error) {
+		if err := m.authorized(ctx, OpGet, &rec); err != nil {
+			return frame{}, err
+		}
+		if err := m.answerInCall(ctx, &rec, req.Params.InputResponses); err != nil {
+			return frame{}, err
+		}
+		initializedSession(ctx)
+		return m.followCall(ctx, req, rec, m.fallbackWait())
+	})
 }
 
 // answerInCall gives a task the answers that came with a tools/call, if any did.

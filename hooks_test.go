@@ -228,3 +228,17 @@ func TestHandlerMayCallItsOwnServer(t *testing.T) {
 		assert.Equal(t, "slept", p.outcome(p.start("task", nil)).text())
 	})
 }
+
+func TestRefusalDoesNotRevealAHiddenTool(t *testing.T) {
+	for version, params := range map[string]obj{modern: {"requestState": "mcptasks:x"}, legacy: {"task": obj{"ttl": "5"}}} {
+		bubble(t, version, func(t *testing.T) {
+			p := newWorld(t, server.WithToolFilter(func(context.Context, []mcp.Tool) []mcp.Tool { return nil })).peer(version)
+			refusal := func(tool string) string {
+				params["name"] = tool
+				return strings.ReplaceAll(p.do("tools/call", params).str("error", "message"), tool, "TOOL")
+			}
+			require.NotEmpty(t, refusal("absent"))
+			assert.Equal(t, refusal("absent"), refusal("sleep"))
+		})
+	}
+}

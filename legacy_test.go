@@ -287,3 +287,46 @@ func TestLegacyResultEndsWithShutdown(t *testing.T) {
 		assert.Contains(t, p.wait(result).str("error", "message"), "try again")
 	})
 }
+
+func TestAnswerSwallowsNoNotification(t *testing.T) {
+	bubble(t, legacy, func(t *testing.T) {
+		w := newWorld(t, fallbackOf(time.Second, server.WithToolCapabilities(true))...)
+		p := w.peer(legacy)
+		id := outlast(p, "ask", nil)
+		question := p.next("elicitation/create")
+		w.tool("new", w.sleep)
+		p.respond(question, "result", age(7))
+		pass(0)
+		onTask(p, "wait_for_task", id)
+		assert.Contains(t, p.methodsReceived(), mcp.MethodNotificationToolsListChanged)
+	})
+	bubble(t, "but for a status that is over", func(t *testing.T) {
+		w := newWorld(t, fallbackOf(time.Second)...)
+		w.simple("later", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			time.Sleep(time.Minute)
+			return describe(mcptasks.Elicit(ctx, "age", ageForm))
+		})
+		p := w.peer(legacy)
+		other, id := p.start("later", nil), outlast(p, "ask", nil)
+		question := p.next("elicitation/create")
+		pass(time.Hour / 2)
+		require.NoError(t, w.tasks.Cancel(t.Context(), other))
+		p.respond(question, "result", age(7))
+		pass(0)
+		onTask(p, "wait_for_task", id)
+		statuses := heard(p, "notifications/tasks/status")
+		require.Len(t, statuses, 1)
+		assert.Equal(t, "cancelled", statuses[0].str("params", "status"))
+	})
+}
+
+func TestOlderProtocolIgnoresTask(t *testing.T) {
+	bubble(t, "2025-06-18", func(t *testing.T) {
+		w := newWorld(t)
+		w.s.AddTool(mcp.NewTool("required", mcp.WithTaskSupport(mcp.TaskSupportRequired)), w.sleep)
+		p := w.peer("2025-06-18")
+		assert.Equal(t, mcp.METHOD_NOT_FOUND, p.call("required", nil).code())
+		assert.Equal(t, "slept", p.call("sleep", nil).text(), "it was offered no tasks")
+		assert.Equal(t, "hello", p.call("greet", nil).text())
+	})
+}

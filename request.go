@@ -82,7 +82,7 @@ func (r *request) client(ctx context.Context) clientFacts {
 		return clientFacts{Version: r.meta.version, Capabilities: r.meta.capabilities, Tasks: r.meta.declares}
 	}
 	client := legacyClient(ctx)
-	client.Tasks = present(r.Params.Task)
+	client.Tasks = present(r.Params.Task) && (client.Version == "" || client.Version >= mcp.ProtocolVersion20251125)
 	return client
 }
 
