@@ -286,6 +286,9 @@ func TestNonsensicalOptions(t *testing.T) {
 	}
 	assert.Panics(t, func() { mcptasks.NewMemoryStore(0) })
 	assert.Panics(t, func() { mcptasks.After(-1) })
+	assert.PanicsWithValue(t, "mcptasks: WithLimits was given twice; put all limits in one", func() {
+		mcptasks.New(limits(mcptasks.Limits{Attempts: 1}), limits(mcptasks.Limits{Unfinished: 1}))
+	})
 }
 
 func TestLargestLimits(t *testing.T) {

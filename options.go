@@ -78,9 +78,13 @@ func WithNamespace(name string) Option {
 	}
 }
 
-// WithLimits replaces the default limits by the fields of limits that are not zero.
+// WithLimits replaces the default limits by the fields of limits that are not
+// zero. It may be given once.
 func WithLimits(limits Limits) Option {
-	return func(c *config) { c.limits = limits }
+	return func(c *config) {
+		c.require(c.limits == Limits{}, "WithLimits was given twice; put all limits in one")
+		c.limits = limits
+	}
 }
 
 // WithLease sets how long a process may be silent before its tasks are taken
