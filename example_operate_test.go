@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -105,6 +106,34 @@ func ExampleWithHook() {
 	// export created working
 	// export ended completed
 	// 1 completed
+}
+
+func ExampleWithSavedContext() {
+	store := mcptasks.WithStore(mcptasks.NewMemoryStore(1 << 20))
+	quiet := mcptasks.WithLogger(slog.New(slog.DiscardHandler))
+	saved := mcptasks.WithSavedContext(
+		func(ctx context.Context) ([]byte, error) { return []byte(accountOf(ctx).name), nil },
+		func(ctx context.Context, name []byte) (context.Context, error) {
+			return context.WithValue(ctx, accountKey{}, account{name: string(name)}), nil
+		},
+	)
+	whoami := func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return mcp.NewToolResultText("exported for " + accountOf(ctx).name), nil
+	}
+
+	// One server takes the call and runs no work. The other never sees the request.
+	front, frontTasks, stopFront := newServer(store, quiet, saved, mcptasks.WithWorkers(0))
+	defer stopFront()
+	front.AddTools(frontTasks.Tool(exportTool, whoami, mcptasks.Resumable()))
+	worker, workerTasks, stopWorker := newServer(store, quiet, saved)
+	defer stopWorker()
+	worker.AddTools(workerTasks.Tool(exportTool, whoami, mcptasks.Resumable()))
+	workerTasks.Start()
+
+	c := dial(frontTasks.InProcess(front))
+	defer c.Close()
+	show(c.CallTool(as("ann"), exportCall))
+	// Output: exported for ann
 }
 
 func ExampleManager_List() {

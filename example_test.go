@@ -55,14 +55,15 @@ func show(result *mcp.CallToolResult, err error) {
 }
 
 func Example() {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	mux := http.NewServeMux()
 
 	tasks := mcptasks.New()
-	defer tasks.Shutdown(ctx)
+	defer tasks.Shutdown(ctx) // lets running tasks finish until ctx ends
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
-	s.AddTools(tasks.Tool(exportTool, export))
-	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s)))
+	s.AddTools(tasks.Tool(exportTool, export))                           // export is an ordinary handler
+	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s))) // or tasks.ServeStdio(s)
 
 	web := httptest.NewServer(mux)
 	defer web.Close()
