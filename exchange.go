@@ -46,9 +46,17 @@ func (via *exchange) in(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, via)
 }
 
+// headerValue is [http.Header.Get] for a name that is already canonical.
+func (via *exchange) headerValue(name string) string {
+	if values := via.header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 // modern reports whether the request's headers say 2026-07-28.
 func (via *exchange) modern() bool {
-	return via.header.Get(mcp.HeaderProtocolVersion) == mcp.ProtocolVersion20260728
+	return via.headerValue(mcp.HeaderProtocolVersion) == mcp.ProtocolVersion20260728
 }
 
 // park leaves a reply for the adapter, and returns the error that stands for it.

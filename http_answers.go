@@ -3,6 +3,7 @@ package mcptasks
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 
@@ -25,18 +26,27 @@ type answerBody struct {
 }
 
 func (b *answerBody) Read(p []byte) (int, error) {
-	if b.content == nil {
-		head := bytes.NewBuffer(make([]byte, 0, min(max(b.size, 0), 64<<10)+bytes.MinRead))
-		limit := int64(b.limit) + server.DefaultMaxRequestBodyBytes
-		if n, err := head.ReadFrom(io.LimitReader(b.ReadCloser, limit)); err != nil {
-			return 0, err
-		} else if n == limit {
-			b.content = io.MultiReader(head, b.ReadCloser)
-		} else if update := answerAsUpdate(head.Bytes()); update != nil {
-			b.content, b.isAnswer = bytes.NewReader(update), true
-		} else {
-			b.content = head
-		}
+	if b.content != nil {
+		return b.content.Read(p)
+	}
+	n, err := io.ReadFull(b.ReadCloser, p)
+	if errors.Is(err, io.ErrUnexpectedEOF) && !bytes.Contains(p[:n], []byte(idPrefix)) {
+		b.content = b.ReadCloser
+		return n, nil // most requests are short, and need no copy
+	}
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return n, err
+	}
+	head := bytes.NewBuffer(append(make([]byte, 0, min(max(b.size, 0), 64<<10)+bytes.MinRead), p[:n]...))
+	limit := int64(b.limit) + server.DefaultMaxRequestBodyBytes
+	if n, err := head.ReadFrom(io.LimitReader(b.ReadCloser, limit)); err != nil {
+		return 0, err
+	} else if n == limit {
+		b.content = io.MultiReader(head, b.ReadCloser)
+	} else if update := answerAsUpdate(head.Bytes()); update != nil {
+		b.content, b.isAnswer = bytes.NewReader(update), true
+	} else {
+		b.content = head
 	}
 	return b.content.Read(p)
 }

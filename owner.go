@@ -65,7 +65,7 @@ func defaultOwner(ctx context.Context, via *exchange) string {
 	if id := sessionID(ctx); id != "" {
 		return hashed(ownerSession, string(via.transport), ":", id)
 	}
-	credentials := via.header.Get("Authorization")
+	credentials := via.headerValue("Authorization")
 	if credentials == "" {
 		return ""
 	}

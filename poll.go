@@ -36,7 +36,7 @@ func isPoll(r *http.Request) bool {
 func (m *Manager) readPoll(r *http.Request, via *exchange) ([]byte, *request) {
 	body := make([]byte, r.ContentLength+1) // middleware may have made it longer
 	n, err := io.ReadFull(r.Body, body)
-	taskID := via.header.Get(mcp.HeaderName)
+	taskID := via.headerValue(mcp.HeaderName)
 	if body = body[:n]; !errors.Is(err, io.ErrUnexpectedEOF) || int64(n) != r.ContentLength || !isTaskID(taskID) {
 		return body, nil
 	}

@@ -118,7 +118,7 @@ func (r *request) checkEnvelope(ctx context.Context) error {
 		return nil
 	}
 	name := func() (string, bool) { return text(r.Params.Name), true }
-	if err := mcp.ValidateStandardHeadersFunc(r.via.header.Get, r.meta.version, r.Method, name); err != nil {
+	if err := mcp.ValidateStandardHeadersFunc(r.via.headerValue, r.meta.version, r.Method, name); err != nil {
 		return newRPCError(mcp.HEADER_MISMATCH, "%v", err)
 	}
 	return nil
@@ -126,7 +126,7 @@ func (r *request) checkEnvelope(ctx context.Context) error {
 
 // routed reports whether the request must repeat parts of its body in headers.
 func (r *request) routed() bool {
-	return r.meta.modern && r.via.header.Get(mcp.HeaderProtocolVersion) != ""
+	return r.meta.modern && r.via.headerValue(mcp.HeaderProtocolVersion) != ""
 }
 
 // target returns the ID of the task that a tasks/* request is about.
@@ -138,7 +138,7 @@ func (r *request) target() (string, error) {
 	if err != nil || !r.routed() {
 		return id, err
 	}
-	if name, ok := mcp.DecodeHeaderValue(r.via.header.Get(mcp.HeaderName)); !ok || name != id {
+	if name, ok := mcp.DecodeHeaderValue(r.via.headerValue(mcp.HeaderName)); !ok || name != id {
 		return "", newRPCError(mcp.HEADER_MISMATCH, "header mismatch: %s must equal params.taskId", mcp.HeaderName)
 	}
 	return id, nil

@@ -12,11 +12,11 @@ import (
 // once more. It may say yes to any request, but never no to one that is ours.
 func (m *Manager) mayConcernTasks(ctx context.Context, via *exchange, message []byte) bool {
 	if via.modern() && onStreamableHTTP(ctx) { // mcp-go refuses a body that these headers belie
-		method := mcp.MCPMethod(via.header.Get(mcp.HeaderMethod))
+		method := mcp.MCPMethod(via.headerValue(mcp.HeaderMethod))
 		if method != mcp.MethodToolsCall {
 			return method == "" || method == mcp.MethodSubscriptionsListen || strings.HasPrefix(string(method), "tasks/")
 		}
-		name, _ := mcp.DecodeHeaderValue(via.header.Get(mcp.HeaderName))
+		name, _ := mcp.DecodeHeaderValue(via.headerValue(mcp.HeaderName))
 		return m.isTaskTool(ctx, name)
 	}
 	if bytes.Contains(message, []byte("task")) || bytes.Contains(message, []byte(`\u`)) {
@@ -26,15 +26,19 @@ func (m *Manager) mayConcernTasks(ctx context.Context, via *exchange, message []
 		return false
 	}
 	// A call from a client without tasks is ours if any "name" in it is a task tool's.
-	for range 4 {
-		var found bool
-		if _, message, found = bytes.Cut(message, []byte(`"name"`)); !found {
+	for i := range 4 {
+		before, after, found := bytes.Cut(message, []byte(`"name"`))
+		if !found {
 			return false
 		}
-		name, _, _ := bytes.Cut(bytes.TrimLeft(message, " \t\r\n:\""), []byte(`"`))
+		name, _, _ := bytes.Cut(bytes.TrimLeft(after, " \t\r\n:\""), []byte(`"`))
 		if bytes.ContainsRune(name, '\\') || m.isTaskTool(ctx, string(name)) {
 			return true
 		}
+		if i == 0 && bytes.HasSuffix(before, []byte(`,"params":{`)) && bytes.Count(before, []byte("{")) == 2 {
+			return false // that was the tool's name, where most clients put it
+		}
+		message = after
 	}
 	return true
 }
