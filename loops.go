@@ -31,13 +31,21 @@ func (m *Manager) startLoops() {
 			m.outbox.expire()
 		}
 	})
-	m.loops.spawn(func() {
-		for pause := m.tick(); sleep(m.accepting, pause, nil); {
-			if pause = m.tick(); errors.Is(m.sweep(), errStore) {
-				pause = m.lease // after an outage, let living workers renew first
-			}
+	m.loops.spawn(m.keepSweeping)
+}
+
+// keepSweeping sweeps at each tick. After the store was down or the machine
+// asleep, living workers get the time of a lease to renew theirs first.
+func (m *Manager) keepSweeping() {
+	for pause := m.tick(); ; {
+		expected := time.Now().Add(pause).Round(0) // only the wall clock runs while a machine sleeps
+		if !sleep(m.accepting, pause, nil) {
+			return
 		}
-	})
+		if pause = m.tick(); time.Since(expected) > m.lease/2 || errors.Is(m.sweep(), errStore) {
+			pause = m.lease
+		}
+	}
 }
 
 // tick is the precision of time limits: a second by default.

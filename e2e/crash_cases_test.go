@@ -114,6 +114,20 @@ func TestProcessPausedPastItsLeaseWritesNothing(t *testing.T) {
 	assert.Contains(t, [][]int{{1, 2}, {1, 1, 2}}, site.effects()[id], "only the step in flight may repeat")
 }
 
+func TestProcessesThatSleepTogetherKeepTheirTasks(t *testing.T) {
+	site := newSite(t)
+	worker, client := site.start()
+	other, _ := site.start()
+	id := site.call(client, "slow_compute", harness.Args{"seconds": (3 * siteLease).Seconds()})
+
+	require.NoError(t, errors.Join(worker.Pause(), other.Pause()))
+	time.Sleep(2 * siteLease)
+	require.NoError(t, other.Resume())
+	time.Sleep(siteLease / 20)
+	require.NoError(t, worker.Resume())
+	site.await(client, id, "completed")
+}
+
 func TestTaskThatKillsEveryProcessFailsAfterFiveAttempts(t *testing.T) {
 	crasher, err := harness.Build("cmd/crasher")
 	require.NoError(t, err)
