@@ -68,6 +68,7 @@ func BenchmarkReplicasTakeover(b *testing.B) {
 		{"kill/tasks=10000", 10_000, replica.Kill},
 		{"terminate/tasks=1", 1, func(r replica) { _ = r.Terminate() }},
 		{"terminate/tasks=1000", 1000, func(r replica) { _ = r.Terminate() }},
+		{"terminate/tasks=10000", 10_000, func(r replica) { _ = r.Terminate() }},
 	} {
 		b.Run(fault.name, func(b *testing.B) {
 			c := newCluster(b, newPostgresDatabase(b), "-auth", "-max-per-owner", "10000")
@@ -82,7 +83,10 @@ func BenchmarkReplicasTakeover(b *testing.B) {
 				}
 				start := time.Now()
 				fault.stop(doomed)
-				c.until("all are resumed", func() bool { return c.count("mcptasks.leases WHERE epoch > 1") == fault.tasks })
+				c.until("all are resumed", func() bool {
+					time.Sleep(time.Duration(fault.tasks) * 10 * time.Microsecond) // or counting would slow the takeover
+					return c.count("mcptasks.leases WHERE epoch > 1") == fault.tasks
+				})
 				waits = append(waits, time.Since(start))
 				_, err := c.pool.Exec(c.ctx, "DELETE FROM mcptasks.tasks")
 				require.NoError(b, err)
