@@ -96,7 +96,8 @@ func (s *Store) swap(ctx context.Context, read mcptasks.Record, e *mcptasks.Edit
 	return written, nil
 }
 
-// Renew implements [mcptasks.Store], in one statement that does not wait its turn.
+// Renew implements [mcptasks.Store], in one statement that goes ahead of the
+// store's other requests.
 func (s *Store) Renew(ctx context.Context, namespace string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
 	ids, epochs := make([]string, len(held)), make([]int64, len(held))
 	for i, stamp := range held {
