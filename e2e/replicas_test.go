@@ -80,7 +80,7 @@ func cancelElsewhere(c *cluster, _, b, other replica) {
 	causes := make(chan error, 1)
 	tasks := mcptasks.New(mcptasks.WithStore(c.store), mcptasks.WithWorkers(0),
 		mcptasks.WithOwner(func(context.Context) (string, error) { return "ann", nil }))
-	defer tasks.Shutdown(c.ctx) //nolint:errcheck // the handler has returned, or the test has failed
+	defer tasks.Shutdown(c.ctx)
 	s := server.NewMCPServer("a", "1", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("wait"), func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		<-ctx.Done()
