@@ -13,7 +13,8 @@ const shutdownGrace = time.Second
 // Shutdown refuses new tasks, hands resumable ones over at once, and lets the
 // others finish until ctx ends. Those that have not then fail, their handlers'
 // contexts end with [ErrShutdown], and within two seconds Shutdown returns the
-// error of ctx. No goroutine remains, unless a handler or hook ignores its context.
+// error of ctx. No goroutine remains, unless a handler, a hook or a store that is
+// down ignores its context.
 //
 // Requests that wait for a task are answered too, so call Shutdown before that
 // of the HTTP server. Tasks can still be read and settled afterwards.
