@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -89,7 +90,17 @@ func (r *run) execute(attempt func() mcp.JSONRPCMessage) {
 	var response mcp.JSONRPCMessage // stays nil if the handler panics or exits its goroutine
 	defer func() { r.finish(response) }()
 	defer r.m.recovered("a tool", "tool", r.tool.Tool.Name, "task", r.id)
+	growStack()
 	response = attempt()
+}
+
+// growStack gives a new goroutine the stack that mcp-go's frames will need, in one
+// step and while there is nothing on it to move.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // handle stands in for the tool's handler, inside all middleware.
