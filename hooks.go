@@ -29,6 +29,7 @@ func (m *Manager) attach() {
 	hooks.AddAfterInitialize(m.advertiseLegacy)
 	hooks.AddAfterDiscover(m.advertiseExtension)
 	hooks.AddAfterListTools(m.describeTools)
+	hooks.AddBeforeCallTool(beginShadowing)
 	hooks.AddAfterCallTool(m.noteBuiltinTask)
 	hooks.AddOnRegisterSession(m.streams.opened)
 	hooks.AddOnUnregisterSession(m.streams.closed)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -21,6 +22,9 @@ type workerSession struct {
 	run *run
 	// execution is what the shadow of the tool declares; see GetSessionTools.
 	execution *mcp.ToolExecution
+	// shadowing is set once mcp-go has checked the call's headers, which it does
+	// from a cache for its own tools and the slow way for a session's.
+	shadowing atomic.Bool
 
 	mu       sync.Mutex
 	inbox    chan mcp.JSONRPCNotification
@@ -73,13 +77,24 @@ func (s *workerSession) GetLogLevel() mcp.LoggingLevel {
 	return mcp.LoggingLevelError
 }
 
+// beginShadowing is a hook that runs before each tools/call.
+func beginShadowing(ctx context.Context, _ any, _ *mcp.CallToolRequest) {
+	if r := runOf(ctx); r != nil {
+		r.session.shadowing.Store(true)
+	}
+}
+
 // GetSessionTools shadows the tool. The shadow declares no task support, so that
 // mcp-go treats the call as a plain one, and its handler is the run's.
 func (s *workerSession) GetSessionTools() map[string]server.ServerTool {
 	var tools map[string]server.ServerTool
 	if session, ok := s.real().(server.SessionWithTools); ok {
-		tools = maps.Clone(session.GetSessionTools())
+		tools = session.GetSessionTools()
 	}
+	if !s.shadowing.Load() {
+		return tools
+	}
+	tools = maps.Clone(tools)
 	shadow := server.ServerTool{Tool: s.run.tool.Tool, Handler: s.run.handle}
 	shadow.Tool.Execution = s.execution
 	put(&tools, shadow.Tool.Name, shadow)
