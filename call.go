@@ -106,7 +106,7 @@ func (m *Manager) startCall(
 	case o.legacyTask:
 		return resultFrame(req.id, encode(legacyHandle{legacyView(rec, rec.CreatedAt)})), nil
 	case client.Tasks:
-		return resultFrame(req.id, encode(extensionView(rec, rec.CreatedAt, resultTypeTask, m.resultMeta()))), nil
+		return resultFrame(req.id, extensionView(rec, rec.CreatedAt, resultTypeTask, m.resultMeta()).encode()), nil
 	default:
 		return m.followCall(ctx, req, *rec, patience-time.Since(began))
 	}

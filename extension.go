@@ -2,6 +2,7 @@ package mcptasks
 
 import (
 	"encoding/json"
+	"strconv"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -85,10 +86,41 @@ func extensionView(rec *Record, now time.Time, resultType mcp.ResultType, meta r
 	}
 }
 
+// encode writes what package json would. That takes a third of our time for a poll,
+// so it gets only the members that are seldom there.
+func (view extensionTask) encode() []byte {
+	b := append(make([]byte, 0, 320), '{')
+	if view.ResultType != "" {
+		b = append(append(append(b, `"resultType":"`...), view.ResultType...), `",`...)
+	}
+	b = append(append(b, `"taskId":"`...), view.TaskID...)
+	b = append(append(append(b, `","status":"`...), view.Status...), '"')
+	if view.StatusMessage != "" {
+		b = append(append(b, `,"statusMessage":`...), encode(view.StatusMessage)...)
+	}
+	b = append(append(b, `,"createdAt":"`...), view.CreatedAt...)
+	b = append(append(b, `","lastUpdatedAt":"`...), view.LastUpdatedAt...)
+	if b = append(b, `","ttlMs":`...); view.TTL == nil {
+		b = append(b, "null"...)
+	} else {
+		b = strconv.AppendInt(b, *view.TTL, 10)
+	}
+	if view.PollInterval != 0 {
+		b = strconv.AppendInt(append(b, `,"pollIntervalMs":`...), view.PollInterval, 10)
+	}
+	if len(view.InputRequests) > 0 {
+		b = append(append(b, `,"inputRequests":`...), encode(view.InputRequests)...)
+	}
+	if meta := view.Meta; meta.ServerInfo != nil && meta.SubscriptionID == nil && meta.Progress == (progressMeta{}) {
+		return append(append(append(b, `,"_meta":{"`+mcp.MetaKeyServerInfo+`":`...), meta.ServerInfo...), "}}"...)
+	}
+	return append(append(append(b, `,"_meta":`...), encode(view.Meta)...), '}')
+}
+
 // detailed encodes the view of rec with its questions, its result or its error.
 func (view extensionTask) detailed(rec *Record) (parts [][]byte, err error) {
 	view.InputRequests, err = rec.questions()
-	head := encode(&view)
+	head := view.encode()
 	open := head[:len(head)-1]
 	switch rec.Status {
 	case mcp.TaskStatusCompleted:
