@@ -28,8 +28,7 @@ func WithDirectPolls() HandlerOption {
 
 // mayGoDirectly reports whether mcp-go's checks of a poll's headers can be done without.
 func mayGoDirectly(header http.Header) bool {
-	return slices.Equal(header["Content-Type"], []string{"application/json"}) &&
-		header["Origin"] == nil && header["Last-Event-Id"] == nil
+	return slices.Equal(header["Content-Type"], []string{"application/json"}) && header["Origin"] == nil
 }
 
 // answerDirectly answers a plain poll, unless the answer is an error.

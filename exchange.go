@@ -29,9 +29,8 @@ type exchange struct {
 	m         *Manager
 	transport transportKind
 	header    http.Header
-	// poll is a request that the adapter has decoded, and abridged what mcp-go got instead.
-	poll     *request
-	abridged []byte
+	// poll is a request that the adapter has decoded; see standInPoll.
+	poll *request
 	// arrived is set when a request reaches m's server.
 	arrived atomic.Bool
 	// reply is the placeholder of a Streamable HTTP request's reply.

@@ -17,9 +17,10 @@ type httpAdapter struct {
 	m      *Manager
 	next   http.Handler
 	direct bool
-	// wrapped is set if middleware may stand between the adapter and mcp-go, and
-	// streamable if next is mcp-go's Streamable HTTP server itself.
-	wrapped, streamable bool
+	// wrapped is set if middleware may stand between the adapter and mcp-go.
+	wrapped bool
+	// takesStandIn is set if next is sure to bring standInPoll to our hook.
+	takesStandIn bool
 }
 
 // Handler is the adapter for HTTP. Next is mcp-go's Streamable HTTP server or its
@@ -31,9 +32,9 @@ type httpAdapter struct {
 func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 	m.Start()
 	a := &httpAdapter{m: m, next: next}
-	switch next.(type) {
+	switch next := next.(type) {
 	case *server.StreamableHTTPServer:
-		a.streamable = true
+		a.takesStandIn = next.SupportsProtocolVersion(mcp.ProtocolVersion20260728)
 	case *server.SSEServer:
 	default:
 		a.wrapped = true
@@ -47,14 +48,13 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	via := &exchange{m: a.m, transport: viaHTTP, header: r.Header}
 	body := r.Body
-	if (a.direct || a.streamable) && isPoll(r) {
+	if (a.direct || a.takesStandIn) && isPoll(r) {
 		taken, poll := a.m.readPoll(r, via)
 		switch {
 		case poll != nil && a.direct && mayGoDirectly(r.Header) && a.m.answerDirectly(r.Context(), w, poll):
 			return
-		case poll != nil && a.streamable: // mcp-go still holds the true Content-Length against its limit
-			via.poll, via.abridged = poll, abridged(poll)
-			body = readCloser{bytes.NewReader(via.abridged), body}
+		case poll != nil && a.takesStandIn:
+			via.poll, body = poll, readCloser{strings.NewReader(standInPoll), body}
 		default:
 			body = readCloser{io.MultiReader(bytes.NewReader(taken), body), body}
 		}

@@ -28,7 +28,7 @@ func isPoll(r *http.Request) bool {
 	is := func(name, value string) bool { values := r.Header[name]; return len(values) == 1 && values[0] == value }
 	return r.Method == http.MethodPost && r.ContentLength > 0 && r.ContentLength <= maxPollBytes &&
 		is(mcp.HeaderMethod, string(mcp.MethodTasksGet)) && is(mcp.HeaderProtocolVersion, mcp.ProtocolVersion20260728) &&
-		(r.URL.RawQuery == "" || !r.URL.Query().Has("sessionId")) // the old SSE transport replies elsewhere
+		r.Header["Last-Event-Id"] == nil && (r.URL.RawQuery == "" || !r.URL.Query().Has("sessionId")) // old SSE replies elsewhere
 }
 
 // readPoll reads the body of a request that passed isPoll. It returns the bytes
@@ -50,7 +50,7 @@ func (m *Manager) readPoll(r *http.Request, via *exchange) ([]byte, *request) {
 	if meta == nil {
 		return body, nil
 	}
-	req := &request{Method: mcp.MethodTasksGet, RawID: idSpan.of(body), id: id, message: body, meta: meta, via: via}
+	req := &request{Method: mcp.MethodTasksGet, id: id, message: body, meta: meta, via: via}
 	req.Params.TaskID = taskSpan.of(body)
 	return body, req
 }
@@ -127,10 +127,8 @@ func decodePollForm(form string) *requestMeta {
 	return nil
 }
 
-// abridged returns a plain poll without what mcp-go would decode, twice, and never
-// look at: it hands a request to our hook once it has checked its id and version.
-func abridged(poll *request) []byte {
-	const head, tail = `{"jsonrpc":"2.0","id":`, `,"method":"tasks/get","params":{"_meta":{"` +
-		mcp.MetaKeyProtocolVersion + `":"` + mcp.ProtocolVersion20260728 + `"}}}`
-	return slices.Concat([]byte(head), poll.RawID, []byte(tail))
-}
+// standInPoll is what mcp-go gets in the place of a plain poll that the adapter has
+// decoded. It would decode the real one twice, only to check what is here and call
+// our hook. It still makes its checks of the headers and of Content-Length.
+const standInPoll = `{"jsonrpc":"2.0","id":"poll","method":"tasks/get","params":{"_meta":{"` +
+	mcp.MetaKeyProtocolVersion + `":"` + mcp.ProtocolVersion20260728 + `"}}}`

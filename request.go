@@ -34,7 +34,7 @@ type request struct {
 }
 
 func (m *Manager) parseRequest(via *exchange, id any, message json.RawMessage) *request {
-	if via.poll != nil && bytes.Equal(message, via.abridged) {
+	if via.poll != nil && string(message) == standInPoll {
 		return via.poll
 	}
 	req := &request{id: id, message: message, via: via}
