@@ -10,14 +10,14 @@
 // transport:
 //
 //	tasks := mcptasks.New()
-//	defer tasks.Shutdown(ctx)
+//	defer tasks.Shutdown(ctx) // lets running tasks finish until ctx ends
 //	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 //	s.AddTools(tasks.Tool(exportTool, export))
 //	http.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s)))
 //
-// The other adapters are [Manager.ServeStdio] and [Manager.InProcess].
-// [WithPromotion] makes tasks of tools that other code registers, and
-// [WithFallback] helps hosts that know nothing of tasks.
+// The other adapters are [Manager.ServeStdio], [Manager.ListenStdio] and
+// [Manager.InProcess]. [WithPromotion] makes tasks of tools that other code
+// registers, and [WithFallback] helps hosts that know nothing of tasks.
 //
 // # Handlers
 //

@@ -14,7 +14,10 @@ import (
 type Option func(*config)
 
 type config struct {
-	store     Store
+	store Store
+	// privateStore marks the default store, which no other manager can share.
+	privateStore bool
+
 	namespace string
 	limits    Limits
 	lease     time.Duration
@@ -39,7 +42,6 @@ type config struct {
 
 func newConfig(opts []Option) (config, error) {
 	c := config{
-		store:    NewMemoryStore(defaultMemoryBytes),
 		lease:    10 * time.Second,
 		workers:  10_000,
 		promoted: map[string]time.Duration{},
@@ -47,6 +49,10 @@ func newConfig(opts []Option) (config, error) {
 	}
 	for _, opt := range opts {
 		opt(&c)
+	}
+	if c.privateStore = c.store == nil; c.privateStore {
+		c.store = NewMemoryStore(defaultMemoryBytes)
+		c.require(c.workers > 0, "WithWorkers(0) leaves tasks to other processes, so it needs a store that they share; add WithStore")
 	}
 	err := c.limits.applyDefaults()
 	return c, errors.Join(append(c.problems, err)...)
@@ -110,7 +116,8 @@ func WithWorkers(n int) Option {
 
 // WithPromotion makes a call of the named tools a task once it has run for d,
 // whoever registered them. With no names it covers every tool that has no policy
-// of its own. A quicker call gets a plain result and stores nothing.
+// of its own. A quicker call gets a plain result and stores nothing, unless a
+// 2025-11-25 client asked for a task.
 func WithPromotion(d time.Duration, tools ...string) Option {
 	return func(c *config) {
 		c.require(d >= 0, "WithPromotion needs a duration that is not negative, not %v", d)
@@ -130,7 +137,7 @@ func WithPromotion(d time.Duration, tools ...string) Option {
 // until it has its result.
 func WithFallback(d time.Duration) Option {
 	return func(c *config) {
-		c.require(d >= 0, "WithFallback needs a duration that is not negative, not %v", d)
+		c.require(d == 0 || d >= time.Millisecond, "WithFallback needs 0 or at least 1ms, not %v", d)
 		if c.fallback = d; d == 0 {
 			c.fallback = 25 * time.Second
 		}
@@ -146,6 +153,7 @@ func WithFallback(d time.Duration) Option {
 func WithOwner(owner func(context.Context) (string, error)) Option {
 	return func(c *config) {
 		c.require(owner != nil, "WithOwner needs a function, not nil")
+		c.require(c.owner == nil, "WithOwner was given twice")
 		c.owner = owner
 	}
 }
@@ -157,6 +165,7 @@ func WithOwner(owner func(context.Context) (string, error)) Option {
 func WithAuthorize(authorize func(ctx context.Context, op Operation, task Task) error) Option {
 	return func(c *config) {
 		c.require(authorize != nil, "WithAuthorize needs a function, not nil")
+		c.require(c.authorize == nil, "WithAuthorize was given twice; make all checks in one function")
 		c.authorize = authorize
 	}
 }

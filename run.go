@@ -74,7 +74,7 @@ func (r *run) hold(rec *Record, runTime time.Duration, asked time.Time) {
 	r.epoch.Store(rec.Epoch)
 	r.flushProgressLocked()
 	r.mu.Unlock()
-	if r.policy.resumable && r.m.accepting.Err() != nil { // Shutdown has already looked
+	if r.movable() && r.m.accepting.Err() != nil { // Shutdown has already looked
 		r.handOver()
 	}
 }

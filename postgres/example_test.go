@@ -72,7 +72,9 @@ func Example_worker() {
 	tasks.Start()
 
 	<-ctx.Done()
-	if err := tasks.Shutdown(context.Background()); err != nil {
+	deadline, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	if err := tasks.Shutdown(deadline); err != nil {
 		log.Print(err)
 	}
 }

@@ -26,7 +26,7 @@ func ExampleOpen() {
 	defer store.Close()
 	tasks := mcptasks.New(mcptasks.WithStore(store))
 	defer func() {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
 		_ = tasks.Shutdown(ctx) // tasks that did not finish in time have failed
 	}()

@@ -5,7 +5,7 @@
 //	...
 //	defer store.Close()
 //	tasks := mcptasks.New(mcptasks.WithStore(store))
-//	defer tasks.Shutdown(ctx)
+//	defer tasks.Shutdown(ctx) // lets running tasks finish until ctx ends
 //
 // A task that is running when its process stops fails, unless its tool is
 // [mcptasks.Resumable].
@@ -29,7 +29,7 @@ import (
 // maxReaders bounds the connections that read, each with a page cache of 2 MB.
 const maxReaders = 8
 
-var errClosed = errors.New("the store is closed")
+var errClosed = errors.New("the store is closed; close it only after Manager.Shutdown")
 
 // A Store is an [mcptasks.Store] in a SQLite file.
 //
