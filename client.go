@@ -87,6 +87,7 @@ func (c *Client) CallTool(ctx context.Context, req mcp.CallToolRequest) (*mcp.Ca
 
 // Submit calls a tool and returns its task without waiting for it. If the server
 // makes no task, the one returned has no ID, is completed, and has the result.
+// The error wraps [ErrLimit] if the server is at a limit, or limits the caller's rate.
 func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, error) {
 	if !c.started() {
 		return Task{}, fmt.Errorf("mcptasks: %w", errNotStarted)
@@ -106,6 +107,8 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 	call := &submission{link: c.link, modern: c.modern()}
 	result, err := c.Client.CallTool(context.WithValue(ctx, submissionKey{}, call), req)
 	switch {
+	case err != nil && call.limited:
+		return Task{}, limitError{err}
 	case err != nil:
 		if errors.Is(err, mcp.ErrMethodNotFound) { // perhaps the tool has changed
 			c.link.tools.Store(nil)
@@ -148,6 +151,9 @@ func (c *Client) Get(ctx context.Context, id string) (Task, error) {
 
 // poll sends one tasks/get.
 func (c *Client) poll(ctx context.Context, id string) (Task, error) {
+	if id == "" {
+		return Task{}, taskErr(id, fmt.Errorf("%w: if Submit returns no ID, use its Result", ErrNotFound))
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	result, err := c.request(ctx, mcp.MethodTasksGet, taskParams{TaskID: id})

@@ -17,7 +17,14 @@ type submission struct {
 	link   *link
 	modern bool
 	handle json.RawMessage
+	// limited is set if the server refused the call for a limit.
+	limited bool
 }
+
+// A limitError is a server's refusal that also counts as [ErrLimit].
+type limitError struct{ error }
+
+func (e limitError) Unwrap() []error { return []error{e.error, ErrLimit} }
 
 type submissionKey struct{}
 
@@ -38,6 +45,7 @@ func (l *link) SendRequest(ctx context.Context, request transport.JSONRPCRequest
 	}
 	response, err := l.Interface.SendRequest(ctx, request)
 	if err == nil && response != nil {
+		call.limited = response.Error != nil && response.Error.Code == codeRateLimited
 		if call.handle = handleIn(response.Result); call.handle != nil {
 			response.Result = json.RawMessage(`{"content":[]}`) // something that mcp-go can read
 		}

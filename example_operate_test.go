@@ -84,11 +84,11 @@ func ExampleWithLimits() {
 	defer c.Close()
 	for range 2 {
 		task, err := c.Submit(context.Background(), exportCall)
-		fmt.Println(task.TTL, err)
+		fmt.Println(task.TTL, errors.Is(err, mcptasks.ErrLimit), err)
 	}
 	// Output:
-	// 24h0m0s <nil>
-	// 0s limit reached: 1 unfinished tasks per owner
+	// 24h0m0s false <nil>
+	// 0s true limit reached: 1 unfinished tasks per owner
 }
 
 func ExampleWithHook() {

@@ -37,13 +37,20 @@ func TaskID(ctx context.Context) string {
 	return ""
 }
 
-// Owner returns the name that [WithOwner] gave the caller of a task tool. Unlike
-// the values of the original request, it is there in every attempt.
+// Owner returns the name that [WithOwner] gave the caller of a tool. Unlike the
+// values of the original request, it is there in every attempt.
 func Owner(ctx context.Context) string {
-	if r := runOf(ctx); r != nil {
-		return ownerName(r.owner)
+	var owner string
+	switch call := ctx.Value(callKey{}).(type) {
+	case *run:
+		owner = call.owner
+	case *plainCall:
+		if call.via != nil {
+			ctx = context.WithValue(ctx, callKey{}, call.via) // as the owner function sees any request
+			owner, _ = call.via.m.identify(ctx, call.via)
+		}
 	}
-	return ""
+	return ownerName(owner)
 }
 
 // CallerSupportsTasks reports whether the caller of a task tool can take a task
@@ -123,6 +130,7 @@ func LeaveOpen(ctx context.Context) (*mcp.CallToolResult, error) {
 // instead. An error is not recorded. A step that a crash interrupts runs again.
 //
 // The value always passes through JSON, so that it is the same in each attempt.
+// Unexported fields do not survive that.
 func Step[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
 	var value T
 	if err := checkName("mcptasks: a step's name", name); err != nil {

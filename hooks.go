@@ -77,6 +77,7 @@ func (m *Manager) intercept(ctx context.Context, id, message any) error {
 	if via == nil {
 		return nil
 	}
+	m.firstRequest.Do(m.warnOfMissingTools)
 	if via.arrived.Store(true); !m.mayConcernTasks(ctx, via, raw) {
 		return nil
 	}
@@ -206,7 +207,7 @@ func (m *Manager) findTool(ctx context.Context, name string) (tool *server.Serve
 func (m *Manager) noteBuiltinTask(ctx context.Context, _ any, _ *mcp.CallToolRequest, result any) {
 	if _, ok := result.(*mcp.CreateTaskResult); ok && m.exchangeOf(ctx) != nil && !m.builtinTasks.Swap(true) {
 		m.logger.Warn("mcptasks: a tool of AddTaskTool keeps mcp-go's own tasks, without this module's ownership, " +
-			"limits or store; register it with tasks.Tool instead")
+			"limits or store; register it with tasks.Tool instead, and until then keep server.WithTaskCapabilities")
 	}
 }
 

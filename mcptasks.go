@@ -42,7 +42,7 @@ type Manager struct {
 	// Every goroutine belongs to one of these.
 	handlers, chores, loops group
 
-	noAdapter, wrongAdapter, tokenOwner, volatileResume sync.Once
+	firstRequest, noAdapter, wrongAdapter, tokenOwner, volatileResume sync.Once
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say

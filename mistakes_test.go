@@ -1,6 +1,7 @@
 package mcptasks_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -88,5 +90,68 @@ func TestMistakeLeaveOpenInAPlainTool(t *testing.T) {
 			return mcptasks.LeaveOpen(ctx)
 		})
 		assert.Contains(t, w.peer(modern).call("plain", nil).str("error", "message"), "Manager.Tool")
+	})
+}
+
+func TestMistakeToolThatTheServerLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, mcptasks.WithPromotion(0, "greet", "gret"))
+		w.tasks.Tool(mcp.NewTool("forgotten"), ask)
+		p := w.peer(modern)
+		p.call("greet", nil)
+		p.call("greet", nil)
+		assert.Equal(t, 1, strings.Count(w.log.String(), `AddTools" tools="[forgotten gret]"`), w.log.String())
+	})
+}
+
+func TestMistakenOptionsAreRefused(t *testing.T) {
+	allow := mcptasks.WithAuthorize(func(context.Context, mcptasks.Operation, mcptasks.Task) error { return nil })
+	for want, options := range map[string][]mcptasks.Option{
+		"WithAuthorize was given twice": {allow, allow},
+		"WithOwner was given twice":     {ownerByToken, ownerByToken},
+		"add WithStore":                 {mcptasks.WithWorkers(0)},
+		"not 25ns":                      {mcptasks.WithFallback(25)},
+	} {
+		assert.Contains(t, panicOf(func() { mcptasks.New(options...) }), want)
+	}
+}
+
+func TestMistakeShutdownWithoutDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.tool("resumable", w.sleep, mcptasks.Resumable())
+		id := w.peer(modern).start("resumable", obj{"seconds": 600})
+		assert.NoError(t, w.tasks.Shutdown(context.Background()))
+		assert.Contains(t, w.log.String(), "give its context a deadline")
+		assert.Equal(t, mcp.TaskStatusCompleted, w.task(id).Status, "nobody could have taken it over")
+	})
+}
+
+func TestMistakeShutdownWithAnEndedContextKeepsTheStepInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, mcptasks.WithStore(mcptasks.NewMemoryStore(1<<20)))
+		w.simple("job", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			_, err := mcptasks.Step(ctx, "submit", func(context.Context) (int, error) {
+				time.Sleep(100 * time.Millisecond)
+				return 17, nil
+			})
+			return nil, cmp.Or(err, context.Cause(ctx))
+		}, mcptasks.Resumable())
+		id := w.peer(modern).start("job", nil)
+		pass(0)
+		assert.NoError(t, w.shutdown(0))
+		steps, err := w.tasks.Steps(t.Context(), id)
+		assert.NoError(t, err)
+		assert.Equal(t, "17", string(steps["submit"]))
+	})
+}
+
+func TestMistakeWaitingForACallThatMadeNoTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := route{modern, "HTTP"}.client(newWorld(t))
+		task, err := c.Submit(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "greet"}})
+		assert.NoError(t, err)
+		_, err = c.Wait(t.Context(), task.ID)
+		assert.ErrorContains(t, err, "use its Result")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -179,5 +180,16 @@ func TestWithoutAnOwnerTheIDIsTheKey(t *testing.T) {
 		assert.Equal(t, []any{}, p.do("tasks/list", obj{}).at("result", "tasks"))
 		assert.Nil(t, p.initialize().at("result", "capabilities", "tasks", "list"))
 		assert.NotNil(t, p.as("ann").initialize().at("result", "capabilities", "tasks", "list"))
+	})
+}
+
+func TestOwnerIsKnownInAPlainCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, ownerByToken, mcptasks.WithPromotion(time.Second))
+		w.s.AddTool(mcp.NewTool("whoami"), func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return text("%s", mcptasks.Owner(ctx))
+		})
+		p := newPeer(t, modern).without("extensions").as("ann").over(w.http())
+		assert.Equal(t, "ann", p.call("whoami", nil).text())
 	})
 }

@@ -2,6 +2,8 @@ package mcptasks
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,6 +74,18 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 	}
 	m.policies.byName[tool.Name] = p
 	return server.ServerTool{Tool: tool, Handler: handler}
+}
+
+// warnOfMissingTools catches a misspelt name, or a tool that was never added. It
+// only warns, since a tool may yet be added, or belong to a session.
+func (m *Manager) warnOfMissingTools() {
+	m.policies.mu.RLock()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(m.policies.byName)), maps.Keys(m.promoted))
+	m.policies.mu.RUnlock()
+	if names = slices.DeleteFunc(names, func(name string) bool { return m.server.GetTool(name) != nil }); len(names) > 0 {
+		m.logger.Warn("mcptasks: the server lacks some task tools; check the names in WithPromotion, "+
+			"and give what tasks.Tool returns to the server's AddTools", "tools", slices.Sorted(slices.Values(names)))
+	}
 }
 
 // policyOf returns the most specific policy that covers a tool, if any does.
