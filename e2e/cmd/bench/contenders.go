@@ -26,13 +26,18 @@ type contender struct {
 
 const oursName = "mcptasks"
 
-// ours is the fixture. Its limits on unfinished tasks are lifted, as the peers have none.
-func (b *bench) ours(flags ...string) contender {
-	command := []string{b.fixture, "-addr=127.0.0.1:0", "-max-live=1000000", "-max-per-owner=1000000"}
+// ours is the same program as the other Go servers. The fixture links two
+// databases too, and with so small a heap that alone makes collecting garbage dearer.
+func (b *bench) ours() contender { return b.peer(oursName, peerWithModule) }
+
+func (b *bench) direct() contender { return b.peer(oursName, peerDirect).with("direct") }
+
+// fixtureWith is for the measures that need the fixture's tools or stores.
+func (b *bench) fixtureWith(flags ...string) contender {
+	limit := strconv.Itoa(noTaskLimit)
+	command := []string{b.fixture, "-addr=127.0.0.1:0", "-max-live=" + limit, "-max-per-owner=" + limit}
 	return contender{name: oursName, command: append(command, flags...), era: harness.Modern}
 }
-
-func (b *bench) direct() contender { return b.ours("-direct").with("direct") }
 
 func (b *bench) peer(name, kind string) contender {
 	return contender{name: name, command: []string{b.self, "-serve", kind}, era: harness.Modern}

@@ -19,7 +19,7 @@ func pollRetained(c *caller) (func() error, error) {
 func (b *bench) retained(ctx context.Context) error {
 	var targets []*target
 	for _, n := range []int{b.scaled(10_000, 1000), b.scaled(1_000_000, 2000)} {
-		t, err := b.start(ctx, b.ours("-auth").legacy().with(grouped(float64(n))+" tasks"), usualCallers)
+		t, err := b.start(ctx, b.fixtureWith("-auth").legacy().with(grouped(float64(n))+" tasks"), usualCallers)
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (b *bench) size(ctx context.Context) error {
 	var collects, polls []*entry
 	for _, megabytes := range []int{1, 10} {
 		args := harness.Args{"bytes": megabytes * 1_000_000}
-		t, err := b.start(ctx, b.ours().with(fmt.Sprint(megabytes, " MB")), 1)
+		t, err := b.start(ctx, b.fixtureWith().with(fmt.Sprint(megabytes, " MB")), 1)
 		if err != nil {
 			return err
 		}

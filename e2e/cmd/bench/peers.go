@@ -26,7 +26,11 @@ const (
 	peerAlone      = "alone"
 	peerBuiltIn    = "built-in"
 	peerWithModule = "with-module"
+	peerDirect     = "direct"
 )
+
+// noTaskLimit lifts our limits on unfinished tasks, as the others have none.
+const noTaskLimit = 1_000_000
 
 // servePeer serves until it is killed, with the fixture's routes.
 func servePeer(kind string) error {
@@ -53,10 +57,13 @@ func peerHandler(kind string) (http.Handler, error) {
 		s := newPeer(server.WithTaskCapabilities(true, true, true))
 		s.AddTool(slowComputeTool, slowCompute)
 		return server.NewStreamableHTTPServer(s), nil
-	case peerWithModule:
-		tasks := mcptasks.New()
+	case peerWithModule, peerDirect:
+		tasks := mcptasks.New(mcptasks.WithLimits(mcptasks.Limits{Unfinished: noTaskLimit, UnfinishedPerOwner: noTaskLimit}))
 		s := newPeer(mcptasks.WithTasks(tasks))
-		s.AddTools(tasks.Tool(slowComputeTool, slowCompute))
+		s.AddTools(tasks.Tool(slowComputeTool, slowCompute), tasks.Tool(mcp.NewTool("stamp"), stamp))
+		if kind == peerDirect {
+			return tasks.Handler(server.NewStreamableHTTPServer(s), mcptasks.WithDirectPolls()), nil
+		}
 		return tasks.Handler(server.NewStreamableHTTPServer(s)), nil
 	}
 	length, err := strconv.Atoi(strings.TrimPrefix(kind, peerBare))
@@ -78,7 +85,7 @@ func bareHandler(length int) http.HandlerFunc {
 	}
 }
 
-// newPeer and the tools below must stay as the fixture has them, or the comparison is unfair.
+// newPeer and slow_compute are as the fixture has them.
 func newPeer(options ...server.ServerOption) *server.MCPServer {
 	options = append(options, server.WithInputSchemaValidation(), server.WithOutputSchemaValidation())
 	s := server.NewMCPServer("peer", "1.0.0", options...)
@@ -103,6 +110,15 @@ func slowCompute(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolRes
 		}
 	}
 	return mcp.NewToolResultText(fmt.Sprintf("%s done after %v s", req.GetString("label", "work"), seconds)), nil
+}
+
+// stamp waits to be told that the client has subscribed, and returns the time.
+func stamp(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	form := mcp.ElicitationParams{Message: "Ready?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)}
+	if _, err := mcptasks.Elicit(ctx, "ready", form); err != nil {
+		return nil, err
+	}
+	return mcp.NewToolResultText(time.Now().Format(time.RFC3339Nano)), nil
 }
 
 func serveStats(w http.ResponseWriter, _ *http.Request) {

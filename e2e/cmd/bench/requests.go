@@ -64,7 +64,7 @@ func (b *bench) poll(ctx context.Context) error {
 		return err
 	}
 	entries = append(bare, entries...)
-	if err := b.compare(ctx, "`tasks/get` of a running task", 50, 500, entries); err != nil {
+	if err := b.compare(ctx, "`tasks/get` of a running task", 100, 1000, entries); err != nil {
 		return err
 	}
 	b.pairedTarget("`tasks/get`, default path, against the built-in", ours, builtIn, 0.75)
@@ -80,7 +80,7 @@ func (b *bench) collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := b.compare(ctx, "Create and collect an instant task", 40, 250, entries); err != nil {
+	if err := b.compare(ctx, "Create and collect an instant task", 80, 250, entries); err != nil {
 		return err
 	}
 	b.meanTarget("Create and collect, direct path, against the built-in's call, get and result", entries[1], entries[0], 1)
@@ -88,21 +88,19 @@ func (b *bench) collect(ctx context.Context) error {
 	return nil
 }
 
-// plain is judged on one program with and without the module: the fixture links
-// databases too, and with so small a heap that alone moves the cost of garbage
-// collection. A second copy of the baseline shows what the method can resolve.
+// plain has a second copy of the baseline, which shows what the method can resolve.
 func (b *bench) plain(ctx context.Context) error {
 	greet := repeat("tools/call", harness.Params{Name: "greet", Arguments: harness.Args{"name": "Ada"}}, "Hello, Ada!")
-	without, with := b.peer("mcp-go alone", peerAlone), b.peer("the same with "+oursName, peerWithModule)
+	without, with := b.peer("mcp-go alone", peerAlone), b.ours()
 	entries, err := b.enter(ctx, greet, usualCallers,
-		without, without.with("again"), with, b.ours().with("fixture"), without.legacy(), with.legacy())
+		without, without.with("again"), with, without.legacy(), with.legacy())
 	if err != nil {
 		return err
 	}
-	if err := b.compare(ctx, "A `tools/call` that is no task", 100, 400, entries); err != nil {
+	if err := b.compare(ctx, "A `tools/call` that is no task", 300, 400, entries); err != nil {
 		return err
 	}
 	b.pairedTarget("A request that is not about tasks, against mcp-go alone", entries[2], entries[0], 1.03)
-	b.pairedTarget("The same in 2025-11-25", entries[5], entries[4], 1.03)
+	b.pairedTarget("The same in 2025-11-25", entries[4], entries[3], 1.03)
 	return nil
 }

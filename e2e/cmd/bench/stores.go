@@ -15,11 +15,11 @@ func (b *bench) stores(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 	contenders := []contender{
-		b.ours().with("memory"),
-		b.ours("-store", "sqlite:"+filepath.Join(dir, "tasks.db")).with("SQLite"),
+		b.fixtureWith().with("memory"),
+		b.fixtureWith("-store", "sqlite:"+filepath.Join(dir, "tasks.db")).with("SQLite"),
 	}
 	if b.postgres != "" {
-		contenders = append(contenders, b.ours("-store", b.postgres).with("PostgreSQL"))
+		contenders = append(contenders, b.fixtureWith("-store", b.postgres).with("PostgreSQL"))
 	} else {
 		fmt.Fprintln(os.Stderr, "PostgreSQL is left out: name a database with -postgres")
 	}
