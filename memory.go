@@ -39,7 +39,7 @@ type memoryStore struct {
 
 // A memorySpace holds one namespace.
 type memorySpace struct {
-	byID       map[string]*memoryRecord
+	byID       idIndex
 	all        recordIndex
 	unfinished recordIndex
 	owners     map[string]*memoryOwner
@@ -80,7 +80,7 @@ func memoryNow() time.Time { return time.Now().Truncate(time.Microsecond) }
 func (s *memoryStore) space(name string) *memorySpace {
 	space := s.spaces[name]
 	if space == nil {
-		space = &memorySpace{byID: map[string]*memoryRecord{}, owners: map[string]*memoryOwner{}}
+		space = &memorySpace{owners: map[string]*memoryOwner{}}
 		s.spaces[name] = space
 	}
 	return space
@@ -88,7 +88,7 @@ func (s *memoryStore) space(name string) *memorySpace {
 
 func (s *memoryStore) find(namespace, id string) (*memoryRecord, error) {
 	if space := s.spaces[namespace]; space != nil {
-		if r := space.byID[id]; r != nil && !r.expired(time.Now()) {
+		if r := space.byID.get(id); r != nil && !r.expired(time.Now()) {
 			return r, nil
 		}
 	}
@@ -131,7 +131,8 @@ func (s *memoryStore) Create(_ context.Context, rec Record, journal [][]byte, qu
 		return Record{}, err
 	}
 
-	space.byID[r.ID], space.owners[owner.name] = r, owner
+	space.owners[owner.name] = owner
+	space.byID.insert(r)
 	space.all.insert(r)
 	space.unfinished.insert(r)
 	owner.all.insert(r)
@@ -231,6 +232,9 @@ func (s *memoryStore) List(_ context.Context, q Query) ([]Record, error) {
 			len(q.Phases) > 0 && !slices.Contains(q.Phases, r.Phase) {
 			continue
 		}
+		if page == nil {
+			page = make([]Record, 0, min(q.Limit, index.len))
+		}
 		rec := r.Record
 		rec.Outcome = nil
 		if page = append(page, rec); len(page) == q.Limit {
@@ -267,12 +271,12 @@ func (s *memoryStore) Purge(_ context.Context, limit int) (int, error) {
 		owner.bytes -= r.size()
 		space.all.remove(r)
 		owner.all.remove(r)
-		delete(space.byID, r.ID)
+		space.byID.remove(r)
 		if owner.all.len == 0 {
 			delete(space.owners, r.Owner)
 		}
-		if len(space.byID) == 0 { // a map never gives its buckets back
-			space.byID, space.owners = map[string]*memoryRecord{}, map[string]*memoryOwner{}
+		if space.all.len == 0 { // a map never gives its buckets back
+			space.byID, space.owners = idIndex{}, map[string]*memoryOwner{}
 		}
 	}
 	return purged, nil
