@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -154,11 +155,9 @@ func (w *writer) attempt(first *write, more <-chan *write) (batch []*write, err 
 		} else if job.err = job.apply(w.tx); job.err != nil && !errors.As(job.err, new(refusal)) {
 			return batch, job.err
 		}
-		if time.Since(start) < batchTime {
-			select {
-			case next := <-more:
+		if more != nil && time.Since(start) < batchTime {
+			if next := waiting(more); next != nil {
 				batch = append(batch, next)
-			default:
 			}
 		}
 	}
@@ -166,6 +165,22 @@ func (w *writer) attempt(first *write, more <-chan *write) (batch []*write, err 
 		return batch, err
 	}
 	return batch, w.tx.run("COMMIT")
+}
+
+// waiting returns the next write, or nil. Before it gives up it lets runnable
+// goroutines go first: on a busy processor their writes would just miss the commit.
+func waiting(queue <-chan *write) *write {
+	for yielded := false; ; yielded = true {
+		select {
+		case next := <-queue:
+			return next
+		default:
+			if yielded {
+				return nil
+			}
+			runtime.Gosched()
+		}
+	}
 }
 
 func (tx transaction) run(query string, args ...any) error {
