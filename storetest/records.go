@@ -212,4 +212,11 @@ func (s suite) purge() {
 		assert.Equal(s, want, purged, "Purge must delete up to its limit, and count what it deleted")
 	}
 	assert.ElementsMatch(s, kept, s.list(mcptasks.Query{}), "unfinished, retained and never-due records must stay")
+
+	for range 7 {
+		kept = append(kept, s.create(newRecord("ann")).ID)
+	}
+	for _, id := range kept {
+		assert.Equal(s, id, s.get(id).ID, "new records may take the room of purged ones, but of no other")
+	}
 }
