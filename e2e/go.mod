@@ -45,9 +45,9 @@ require (
 
 require (
 	github.com/google/jsonschema-go v0.4.2 // indirect
-	github.com/mcptasks/mcptasks v0.0.0-20261225180908-5a9ed5523e40
-	github.com/mcptasks/mcptasks/postgres v0.0.0-20261225180908-5a9ed5523e40
-	github.com/mcptasks/mcptasks/sqlite v0.0.0-20261225180908-5a9ed5523e40
+	github.com/mcptasks/mcptasks v0.0.0-20261225210009-a45ae0b103cd
+	github.com/mcptasks/mcptasks/postgres v0.0.0-20261225210009-a45ae0b103cd
+	github.com/mcptasks/mcptasks/sqlite v0.0.0-20261225210009-a45ae0b103cd
 	github.com/spf13/cast v1.7.1 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 )

@@ -8,7 +8,7 @@ require (
 	github.com/mark3labs/mcp-go v1.6.0
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
-	github.com/mcptasks/mcptasks v0.0.0-20261225180908-5a9ed5523e40
+	github.com/mcptasks/mcptasks v0.0.0-20261225210009-a45ae0b103cd
 	github.com/stretchr/testify v1.12.1
 )
 
