@@ -21,7 +21,7 @@ func TestOutsideClients(t *testing.T) {
 	common := []string{"completion", "structured", "question", "cancellation", "toolError", "protocolError", "plainCall"}
 	modern := slices.Concat(common, []string{"questionBeforeTask"})
 	legacy := slices.Concat(common, []string{"list"})
-	fallback := []string{"completion", "question", "cancellation", "toolError"}
+	fallback := []string{"completion", "structured", "question", "cancellation", "toolError"}
 
 	tests := []struct {
 		script, transport, flags string
@@ -36,7 +36,6 @@ func TestOutsideClients(t *testing.T) {
 		{"client-2025.js", "stdio", "", legacy},
 		{"client-fallback.js", "http", "-fallback=100ms", fallback},
 		{"client-fallback.js", "stdio", "-fallback=100ms", fallback},
-		{"client-fallback.js", "http", "-fallback=1ns", []string{"structured"}},
 	}
 	for _, tt := range tests {
 		t.Run(tt.script+"/"+tt.transport+tt.flags, func(t *testing.T) {

@@ -30,13 +30,7 @@ await run(transports, connect, {
   // callTool throws if the interim result falls foul of the tool's output schema.
   async structured({ client, tools }) {
     assert.ok(tools.find(({ name }) => name === 'structured').outputSchema);
-    // The tool is instant, so it takes a few calls for one to outlast the shortest wait.
-    let first;
-    for (let calls = 0; !(first && pendingTask(first)); calls++) {
-      assert.ok(calls < 2000, 'no call outlasted the wait');
-      first = await client.callTool({ name: 'structured', arguments: { valid: true } });
-    }
-    const result = await finish(client, first);
+    const result = await finish(client, await start(client, 'structured', { valid: true, seconds: 2 }));
     assert.ok(!result.isError);
     assert.deepEqual(result.structuredContent, { value: 42 });
   },
