@@ -1,6 +1,9 @@
 package mcptasks
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // This file is the state machine's last part: what may change in an ended task while
 // its end function is owed.
@@ -62,12 +65,18 @@ func settleEndFunction(tries int, history []byte) amendment {
 	}
 }
 
-// addLateStep records a step that finished after its task had ended. If the end
-// function has begun without it, that is owed once more.
-func addLateStep(entry []byte) amendment {
+// errUnsearched says that the journal may have gained a step since it was searched.
+var errUnsearched = errors.New("the task has changed")
+
+// addLateStep records a step that finished after its task had ended, and that the journal
+// lacked at version searched. If the end function has begun without it, that is owed once more.
+func addLateStep(entry []byte, searched int64) amendment {
 	return func(d *draft) error {
 		if !d.Record.Marks.Owed && d.Record.Stage() == StageSucceeded {
 			return errUnchanged // the other steps and the saved context have gone
+		}
+		if d.Record.Version != searched {
+			return errUnsearched
 		}
 		d.Append = [][]byte{entry}
 		if marks := &d.Record.Marks; !marks.Owed || d.Debt.Tries > 0 {

@@ -224,16 +224,25 @@ func (r *replay) keep(step *savedStep) error {
 // keepLate adds a step to the journal of a task that has ended, unless a write whose
 // reply was lost or another attempt has done so: the handler may have used that value.
 func (r *replay) keepLate(step *savedStep) (Record, error) {
-	repo, ctx := r.env.repo, r.env.life.alive
-	if err := repo.readJournal(ctx, r.lease.id, func(e *entry) error {
-		if e.Step != nil && e.Step.Name == step.Name {
-			return errUnchanged
+	r.lease.turn.Take() // or parallel steps would make each other search again
+	defer r.lease.turn.Pass()
+	repo, ctx, id := r.env.repo, r.env.life.alive, r.lease.id
+	late := wire.Encode(entry{Step: step})
+	for searched := int64(0); ; {
+		rec, err := repo.amend(ctx, id, addLateStep(late, searched))
+		if !errors.Is(err, errUnsearched) {
+			return rec, err
 		}
-		return nil
-	}); err != nil {
-		return Record{}, err
+		searched = rec.Version
+		if err := repo.readJournal(ctx, id, func(e *entry) error {
+			if e.Step != nil && e.Step.Name == step.Name {
+				return errUnchanged
+			}
+			return nil
+		}); err != nil {
+			return Record{}, err
+		}
 	}
-	return repo.amend(ctx, r.lease.id, addLateStep(wire.Encode(entry{Step: step})))
 }
 
 // failureBytes is the room that a full journal still has, to say what failed.

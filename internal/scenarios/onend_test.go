@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
 // withEndFunction gives a fleet's tool a heedless step of 5 s, then a wait for "go",
@@ -142,6 +143,31 @@ func TestEndFunctionOutlastsTrouble(t *testing.T) {
 		r.p.cancel(r.p.start("work", nil))
 		pass(6 * time.Minute)
 		assert.Equal(t, []string{`cancelled `, `cancelled "job"`}, f.effects.all())
+	})
+	bubble(t, "a step that another attempt finishes while the first looks for it", func(t *testing.T) {
+		f, began := newFleet(t), time.Now()
+		f.withEndFunction(func(context.Context) error {
+			if time.Since(began) < 10*time.Second {
+				return errBank
+			}
+			return nil
+		})
+		var runs atomic.Int64
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			run, err := mcptasks.Step(ctx, "submit", func(context.Context) (int64, error) {
+				defer time.Sleep(5 * time.Second)
+				return runs.Add(1), nil
+			})
+			return unless(err, "job %d", run)
+		}
+		old := f.add()
+		id := old.p.start("work", nil)
+		old.cable.Inflict(faulty.RepliesLate(2*time.Second), "Journal")
+		next := f.add()
+		require.NoError(t, old.shutdown(time.Minute))
+		pass(time.Minute)
+		assert.Equal(t, "job 2", textOf(t, next.task(id).Result))
+		assert.Equal(t, []string{"succeeded 2"}, f.effects.all())
 	})
 }
 
