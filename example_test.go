@@ -289,3 +289,22 @@ func ExampleJoinBy() {
 	fmt.Println(first.ID == second.ID)
 	// Output: true
 }
+
+func ExampleJoinRepeats() {
+	ctx, mux := context.Background(), http.NewServeMux()
+
+	tasks := mcptasks.New(mcptasks.WithFallback(0)) // 0 is the default wait, 25 s
+	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
+	s.AddTools(tasks.Tool(exportTool, export, mcptasks.JoinRepeats()))
+	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s))) // or tasks.ServeStdio(s)
+
+	defer tasks.Shutdown(ctx)
+	web := httptest.NewServer(mux)
+	defer web.Close()
+	token := transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer ann"}) // callers without an owner never join
+	c := dial(must(transport.NewStreamableHTTP(web.URL+"/mcp", token)))
+	defer c.Close()
+	first, second := must(c.Submit(ctx, exportCall)), must(c.Submit(ctx, exportCall))
+	fmt.Println(first.ID == second.ID)
+	// Output: true
+}
