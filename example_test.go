@@ -60,11 +60,15 @@ func Example() {
 	defer cancel()
 	mux := http.NewServeMux()
 
-	tasks := mcptasks.New(mcptasks.WithFallback(0)) // hosts without tasks get an ID to wait on
-	defer tasks.Shutdown(ctx)                       // lets running tasks finish until ctx ends
+	tasks := mcptasks.New(mcptasks.WithFallback(0)) // 0 is the default wait: a host without tasks gets an ID after 25 s
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(exportTool, export))                           // export is an ordinary handler
 	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s))) // or tasks.ServeStdio(s)
+	defer func() {
+		grace, cancel := context.WithTimeout(context.Background(), 20*time.Second) // not a signal's context, which has ended
+		defer cancel()
+		tasks.Shutdown(grace) // running tasks may finish until then
+	}()
 
 	web := httptest.NewServer(mux)
 	defer web.Close()
