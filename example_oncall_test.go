@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -23,21 +24,22 @@ func ExampleManager_Rerun() {
 	ctx := context.Background()
 	c := dial(tasks.InProcess(s))
 	defer c.Close()
-	_, err := c.CallTool(ctx, exportCall)
+	id := must(c.Submit(ctx, exportCall)).ID
+	_, err := c.Wait(ctx, id)
 	fmt.Println(err != nil)
+	fmt.Println("rerunnable:", must(tasks.Inspect(ctx, id)).Rerunnable)
 	outage = nil
 
-	var again string
-	for task, err := range tasks.List(ctx, mcptasks.Filter{Owner: "acme", Stage: mcptasks.StageFailed, Newest: true}) {
-		check(err)
-		again, err = tasks.Rerun(ctx, task.ID)
-		check(err)
+	newID, err := tasks.Rerun(ctx, id) // id is that of the task that did not succeed
+	if err != nil {
+		log.Panic(err)
 	}
 
-	show(c.Wait(ctx, again))
+	show(c.Wait(ctx, newID))
 	fmt.Println(must(tasks.DeleteOwner(ctx, "acme")), "deleted")
 	// Output:
 	// true
+	// rerunnable: true
 	// report.pdf
 	// 2 deleted
 }

@@ -46,7 +46,9 @@ func ExampleWithOwnerHeaders() {
 	_, err := bob.Get(ctx, task.ID)
 	fmt.Println(errors.Is(err, mcptasks.ErrNotFound))
 	show(ann.Wait(ctx, task.ID))
+	fmt.Println(must(tasks.Get(ctx, task.ID)).Owner) // printf 'X-Api-Key:%s\n' "ann's key" | sha256sum
 	// Output:
 	// true
 	// report.pdf
+	// sha256:be1dd02d7c8d65089d6121de04edf79076aafcc94605f6e5efd947e6292257bd
 }
