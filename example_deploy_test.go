@@ -95,3 +95,15 @@ func ExampleWithStore() {
 	show(c.CallTool(ctx, exportCall))
 	// Output: report.pdf
 }
+
+func ExampleToolLimits() {
+	s, tasks, stop := newServer()
+	defer stop()
+	s.Use(unlessTask)
+	s.AddTools(tasks.Tool(exportTool, export, mcptasks.ToolLimits(mcptasks.Limits{RunTime: time.Hour})))
+
+	c := dial(tasks.InProcess(s))
+	defer c.Close()
+	show(c.CallTool(context.Background(), exportCall))
+	// Output: report.pdf
+}

@@ -44,7 +44,8 @@ func (b builder) build(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallT
 	return result, nil
 }
 
-// webhook only makes the task look, so a forged call can do no harm.
+// webhook only makes the task look. A forged call cannot change the result, but it
+// uses up the key, and so can delay the task until its next poll.
 func (b builder) webhook(w http.ResponseWriter, r *http.Request) {
 	err := b.tasks.SignalOnce(r.Context(), r.PathValue("task"), "news", "finished", struct{}{})
 	if err != nil && !errors.Is(err, mcptasks.ErrEnded) && !errors.Is(err, mcptasks.ErrNotFound) {
