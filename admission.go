@@ -63,7 +63,7 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, p policy, re
 	s.Lead = time.Since(call.began).Truncate(time.Second)
 	rec.Marks.Key, rec.Marks.Call = marks.Key, marks.Call
 	s.Unclaimed = marks.Key != "" && call.plan.patience > 0
-	saved := savedCall{Once: !p.resumable, OnEnd: p.onEnd != nil}
+	saved := savedCall{Once: !p.resumable, OnEnd: p.onEnd != nil, Lacks: call.missingArguments()}
 	var lease time.Duration
 	if !call.queues() {
 		lease, s.Holder, saved.First = ad.term.now(), ad.term.process, &savedAttempt{Process: ad.term.process, At: time.Now()}

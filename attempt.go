@@ -17,16 +17,17 @@ import (
 
 // attemptEnv is what all of a manager's attempts share.
 type attemptEnv struct {
-	bridge   *bridge.Bridge
-	repo     *repository
-	watchers *watchers
-	monitor  *monitor
-	life     *lifetime
-	limits   *Limits
-	term     *leaseTerm
-	lane     *slowLane
-	budget   *budget
-	restore  func(context.Context, []byte) (context.Context, error)
+	bridge    *bridge.Bridge
+	repo      *repository
+	watchers  *watchers
+	monitor   *monitor
+	life      *lifetime
+	limits    *Limits
+	term      *leaseTerm
+	lane      *slowLane
+	budget    *budget
+	restore   func(context.Context, []byte) (context.Context, error)
+	sentinels []error
 }
 
 // An attempt is one run of a task tool's handler, on a goroutine of its own. The

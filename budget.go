@@ -6,7 +6,7 @@ import (
 )
 
 // A budget counts the memory that the requests of running tasks take up in this
-// process; see [Limits.RequestBytes]. Attempts charge it. It may be used concurrently.
+// process; see [Limits.RequestMemory]. Attempts charge it. It may be used concurrently.
 type budget struct {
 	limit int
 

@@ -40,13 +40,13 @@ func (m *Manager) Inspect(ctx context.Context, id string) (Detail, error) {
 
 // A Filter selects tasks for [Manager.List]. An empty field selects all.
 type Filter struct {
-	// Owner is a name that [WithOwner] gave.
+	// Owner is a name as in [Task].
 	Owner  string
 	Tool   string
 	Status mcp.TaskStatus
 	Stage  Stage
-	// Newest puts the newest first.
-	Newest bool
+	// NewestFirst reverses the order, which is that of creation.
+	NewestFirst bool
 	// AfterCreatedAt and AfterID go on from a task of an earlier list, which may have gone.
 	AfterCreatedAt time.Time
 	AfterID        string
@@ -55,7 +55,7 @@ type Filter struct {
 // search returns the nearest that a store can do. It leaves the status to be checked.
 func (f Filter) search() Search {
 	s := Search{
-		Tool: wire.Clip(f.Tool, defaultMessageBytes), Newest: f.Newest,
+		Tool: wire.Clip(f.Tool, defaultMessageBytes), NewestFirst: f.NewestFirst,
 		AfterCreatedAt: f.AfterCreatedAt, AfterID: wire.Clip(f.AfterID, maxNameBytes), Limit: listPageSize,
 	}
 	if f.Owner != "" {
@@ -93,7 +93,7 @@ func (m *Manager) List(ctx context.Context, f Filter) iter.Seq2[Task, error] {
 // Counts returns how many tasks the store has of each tool in each stage, over all
 // replicas, sorted by both.
 func (m *Manager) Counts(ctx context.Context) ([]Count, error) {
-	return m.count(ctx, m.repo.store.Count)
+	return m.count(ctx, m.repo.store.Counts)
 }
 
 // Endings returns how many tasks of each tool ended in each stage in each minute since
@@ -191,8 +191,8 @@ func (m *Manager) Delete(ctx context.Context, id string) error {
 	return taskErr(id, err)
 }
 
-// DeleteOwner is [Manager.Delete] for every task of an owner, by the name that
-// [WithOwner] gave, and returns how many there were. Stop that owner's calls first.
+// DeleteOwner is [Manager.Delete] for every task of an owner, by its name as in
+// [Task], and returns how many there were. Stop that owner's calls first.
 func (m *Manager) DeleteOwner(ctx context.Context, owner string) (int, error) {
 	if err := checkName("mcptasks: an owner", owner); err != nil {
 		return 0, err

@@ -32,7 +32,7 @@ type Catalog interface {
 	// Count returns how many records a namespace has of each tool in each stage,
 	// in any order and without zeros. It may include expired records until they
 	// are purged. Its cost does not grow with the ended records.
-	Count(ctx context.Context, namespace string) ([]Count, error)
+	Counts(ctx context.Context, namespace string) ([]Count, error)
 
 	// Endings returns how many records of each tool ended in each stage in each
 	// minute of their UpdatedAt, from the minute of since and for at most the last
@@ -64,10 +64,11 @@ type Marks struct {
 	// WakeAt, unless zero, is the time before which a queued record, or an ended
 	// one that is Owed, needs no worker.
 	WakeAt time.Time
-	// Key, unless empty, is unique in the namespace, and Call is kept with it.
+	// Key, by which calls join, is unique in the namespace unless it is empty. Call is
+	// a digest of the arguments that came with it, if the key is not made of them.
 	// Each has at most 64 bytes. An Update may clear them, but never sets them.
 	Key, Call string
-	// Owed is set while the tool's end function has yet to succeed.
+	// Owed is set while the function of [OnEnd] has yet to succeed.
 	Owed bool
 }
 
@@ -133,8 +134,8 @@ type Search struct {
 	// Owed keeps only ended records that are Owed, and whose WakeAt is zero or
 	// has been reached by the store's clock.
 	Owed bool
-	// Newest reverses the order.
-	Newest bool
+	// NewestFirst reverses the order.
+	NewestFirst bool
 	// AfterCreatedAt and AfterID are those of the last record of the page before.
 	AfterCreatedAt time.Time
 	AfterID        string

@@ -25,7 +25,7 @@ func TaskID(ctx context.Context) string {
 	return ""
 }
 
-// Owner returns the name that [WithOwner] gave the caller of a tool. Unlike the
+// Owner returns the name of a tool's caller, as in [Task]. Unlike the
 // values of the original request, it is there in every attempt.
 func Owner(ctx context.Context) string {
 	if a := attemptOf(ctx); a != nil {

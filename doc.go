@@ -10,10 +10,11 @@
 // transport:
 //
 //	tasks := mcptasks.New(mcptasks.WithFallback(0))
-//	defer tasks.Shutdown(ctx) // lets running tasks finish until ctx ends
 //	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 //	s.AddTools(tasks.Tool(exportTool, export))
 //	http.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s)))
+//
+// Before the program exits, [Manager.Shutdown] lets running tasks finish.
 //
 // The other adapters are [Manager.ServeStdio], [Manager.ListenStdio] and
 // [Manager.InProcess]. [WithPromotion] makes tasks of tools that other code
@@ -32,8 +33,9 @@
 // # Ownership and limits
 //
 // A task is private to its owner: the one that [WithOwner] or [WithOwnerHeaders]
-// names, or else the session, or else the Authorization header. With none of these, its random ID is
-// its key. [WithAuthorize] checks each operation. [Limits] lists what is bounded.
+// names, or else the session, or else the Authorization header. With none of these,
+// its random ID is its key. [WithAuthorize] checks each operation. [Limits] lists
+// what is bounded.
 //
 // # Restarts and replicas
 //

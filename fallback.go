@@ -174,7 +174,7 @@ func (f *fallback) recent(ctx context.Context, conn *bridge.Conn) (visible []Rec
 
 // newest returns a page of an owner's tasks, newest first, or none if the store fails.
 func (f *fallback) newest(ctx context.Context, owner string) (page []Record) {
-	for rec, err := range f.repo.find(ctx, Search{Owner: owner, Newest: true, Limit: listPageSize}) {
+	for rec, err := range f.repo.find(ctx, Search{Owner: owner, NewestFirst: true, Limit: listPageSize}) {
 		if err != nil {
 			return nil
 		}

@@ -20,7 +20,7 @@ type Detail struct {
 	// An ended task has them in its history only.
 	Attempts int
 	Process  string
-	// Since is when the task began to run, or to be queued, parked or open.
+	// Since is when the task began to run, or to be queued, parked or open, or ended.
 	Since time.Time
 	// Doing holds its waits, and the steps that have been in flight for a second or so.
 	Doing []Activity
@@ -85,8 +85,8 @@ func reason(rec *Record, s *state, since, now time.Time) string {
 		return doing + "; parked, with no process"
 	case rec.Phase == PhaseQueued && s.Covered != nil && len(s.Doing) == 0:
 		return fmt.Sprintf("%s (since %s)", rec.Message, clock(since))
-	case rec.Phase == PhaseQueued && s.Crashes > 1:
-		return fmt.Sprintf("queued since %s for a worker to try it apart from others, after %d crashes", clock(since), s.Crashes)
+	case rec.Phase == PhaseQueued && s.suspicion() > 1:
+		return fmt.Sprintf("queued since %s for a worker to try it apart from others, after %d crashes", clock(since), s.suspicion())
 	case rec.Phase == PhaseQueued:
 		return fmt.Sprintf("queued since %s for a worker", clock(since))
 	}

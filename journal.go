@@ -36,6 +36,8 @@ type savedCall struct {
 	// Once marks a call that is not resumable, and OnEnd one with an end function.
 	Once  bool `json:"once,omitempty"`
 	OnEnd bool `json:"onEnd,omitempty"`
+	// Lacks holds the required arguments that the call was taken without.
+	Lacks []string `json:"lacks,omitempty"`
 	// First is the attempt that the call began with, unless it was queued.
 	First *savedAttempt `json:"first,omitempty"`
 	// RerunOf is the task that this one was made from.

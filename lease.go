@@ -125,7 +125,9 @@ func (l *lease) next(t transition) (_ transition, written func()) {
 	}
 	return fenced(l.epoch.Load(), l.serial, func(d *draft) error {
 		show(d)
-		return t(d)
+		err := t(d)
+		d.Quiet = false
+		return err
 	}), written
 }
 

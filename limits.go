@@ -46,11 +46,11 @@ type Limits struct {
 	// refused. Default twice UnfinishedPerOwner, and at least 2,000.
 	WaitingPerOwner int
 
-	// RequestBytes bounds the memory that the requests of running tasks take up in one
+	// RequestMemory bounds the memory that the requests of running tasks take up in one
 	// process, and half of it that of one identified owner's. A request counts about twice
 	// its size if it is text, and 46 times if it is [{"a":1},…]. Past the limit a
-	// new task is refused; one that is resumed counts, but is not. Default 1 GiB.
-	RequestBytes int
+	// new task is refused; one that is resumed counts, but is not. Default and most 1 GiB.
+	RequestMemory int
 	// AnswerBytes bounds the answers in one update. Default 1 MiB.
 	AnswerBytes int
 	// ResultBytes bounds the JSON of a result, of a step's value, and of a task's
@@ -59,10 +59,11 @@ type Limits struct {
 	// MessageBytes is where a status message is cut. Default 4 KiB.
 	MessageBytes int
 	// JournalBytes bounds all that one task records: its call, steps, answers and
-	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. Default 1 GiB.
+	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. Default and
+	// most 1 GiB.
 	JournalBytes int
 	// OwnerBytes is about the most that one identified owner keeps in a database.
-	// Past it that owner's new tasks are refused. Default 16 GiB.
+	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
 }
 
@@ -97,7 +98,7 @@ func (l *Limits) applyDefaults() error {
 		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), maxCount/2)),
 		defaultCount("JournalBytes", &l.JournalBytes, 1<<30),
 		defaultLimit("OwnerBytes", &l.OwnerBytes, 16<<30),
-		defaultCount("RequestBytes", &l.RequestBytes, 1<<30),
+		defaultCount("RequestMemory", &l.RequestMemory, 1<<30),
 		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),
 		defaultCount("ResultBytes", &l.ResultBytes, 16<<20),
 		defaultCount("MessageBytes", &l.MessageBytes, defaultMessageBytes),

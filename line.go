@@ -3,6 +3,7 @@ package mcptasks
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,13 +12,15 @@ import (
 	"github.com/mcptasks/mcptasks/internal/async"
 )
 
-// A line is the order in which queued tasks get their turn: tools take turns, within a
-// tool owners do, and one owner's tasks go oldest first. It counts the places of
-// tools that have a limit. The queue's lock guards it.
+// A line is the order in which queued tasks get their turn: owners take turns, and one
+// owner's tasks go oldest first. A tool with a limit has turns of its own for its places,
+// which the line counts. The queue's lock guards it.
 type line struct {
 	tasks map[string]*queued
 	// places holds the tools that this process has, each with its limit.
-	places   map[string]Quota
+	places map[string]Quota
+	// tools has a part of the line for each tool with a limit or that this process lacks,
+	// and one, named anyTool, for all the rest.
 	tools    turns[toolLine]
 	sleepers taskHeap
 }
@@ -54,6 +57,30 @@ type toolLine struct {
 type ownerLine struct {
 	ready taskHeap
 	taken int
+}
+
+const anyTool = ""
+
+func (l *line) partFor(task *queued) *toolLine {
+	if places, known := l.places[task.tool]; known && places == (Quota{}) {
+		return l.tools.get(anyTool)
+	}
+	return l.tools.get(task.tool)
+}
+
+// setPlaces says which tools this process has, and moves their tasks to the right parts.
+func (l *line) setPlaces(places map[string]Quota) {
+	if maps.Equal(l.places, places) {
+		return
+	}
+	awake := slices.DeleteFunc(slices.Collect(maps.Values(l.tasks)), func(task *queued) bool { return task.state == asleep })
+	for _, task := range awake {
+		l.exit(task)
+	}
+	l.places = places
+	for _, task := range awake {
+		l.enter(task, task.state)
+	}
 }
 
 func (l *line) limited(tool string) bool { return l.places[tool] != Quota{} }
@@ -105,7 +132,7 @@ func (l *line) putOff(task *queued) {
 	again := time.Now().Add(async.Backoff(int(task.refusals)))
 	task.refusals = min(task.refusals+1, 10)
 	if l.limited(task.tool) {
-		l.tools.get(task.tool).resume = again
+		l.partFor(task).resume = again
 		l.enter(task, ready)
 	} else {
 		task.at = again.UnixMicro()
@@ -120,7 +147,7 @@ func (l *line) enter(task *queued, state queuedState) {
 		heap.Push(&l.sleepers, task)
 	case ready:
 		task.at = task.created
-		heap.Push(&l.tools.get(task.tool).owners.get(task.owner).ready, task)
+		heap.Push(&l.partFor(task).owners.get(task.owner).ready, task)
 	default:
 		l.count(task, 1)
 	}
@@ -131,14 +158,14 @@ func (l *line) exit(task *queued) {
 	case asleep:
 		heap.Remove(&l.sleepers, task.index)
 	case ready:
-		heap.Remove(&l.tools.get(task.tool).owners.get(task.owner).ready, task.index)
+		heap.Remove(&l.partFor(task).owners.get(task.owner).ready, task.index)
 	default:
 		l.count(task, -1)
 	}
 }
 
 func (l *line) count(task *queued, n int) {
-	tool := l.tools.get(task.tool)
+	tool := l.partFor(task)
 	tool.taken += n
 	tool.owners.get(task.owner).taken += n
 	if task.state == offered {
@@ -169,7 +196,7 @@ func (l *line) next(now time.Time) (task *queued) {
 	l.tools.next(func(name string, tool *toolLine) (served, idle bool) {
 		places, known := l.places[name]
 		limited := places != Quota{}
-		if known && !tool.resume.After(now) && (!limited || !tool.claiming && tool.taken < places.Total) {
+		if (known || name == anyTool) && !tool.resume.After(now) && (!limited || !tool.claiming && tool.taken < places.Total) {
 			tool.owners.next(func(owner string, mine *ownerLine) (served, idle bool) {
 				if len(mine.ready) > 0 && (!limited || owner == "" || mine.taken < places.PerOwner) {
 					task = mine.ready[0]

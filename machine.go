@@ -132,7 +132,7 @@ func park(doing []Activity, note string, stillWaits func(*draft) bool) transitio
 	return func(d *draft) error {
 		d.enter(PhaseQueued, d.deadline())
 		d.show(doing, note)
-		d.Left, d.Crashes = "parked", 0
+		d.Left, d.Crashes, d.Excused = "parked", 0, 0
 		if !stillWaits(d) {
 			return nil
 		}
@@ -154,6 +154,19 @@ func strand(patience time.Duration) transition {
 		}
 		d.Stranded = true
 		d.show(nil, fmt.Sprintf("waiting for a server that has the tool %q", rec.Tool))
+		return nil
+	}
+}
+
+// awaitPlace gives a task that is ready to run, once more, the note that says why it does not.
+func awaitPlace(note string) transition {
+	return func(d *draft) error {
+		if d.Record.Phase != PhaseQueued || d.Record.Marks.WakeAt.After(d.Now) {
+			return errUnchanged
+		}
+		d.wake()
+		d.Stranded = false
+		d.show(nil, note)
 		return nil
 	}
 }
@@ -182,8 +195,8 @@ func lapse(attempts int, lease time.Duration, crowd bool) transition {
 		}
 		switch {
 		case crowd && lived > slowCrash:
-			d.Crashes = 0
-		case d.Crashes > 1: // the first crash may have come at any age, and the rest are alike
+			d.Crashes, d.Excused = 0, 0
+		case d.suspicion() > 1: // the first crash may have come at any age, and the rest are alike
 			lived = max(lived, d.Lived)
 		}
 		d.Crashes++
@@ -201,7 +214,7 @@ func lapse(attempts int, lease time.Duration, crowd bool) transition {
 
 // acquit forgets the crashes of a task that has outlived them.
 func acquit(d *draft) error {
-	d.Crashes, d.Lived = 0, 0
+	d.Crashes, d.Excused, d.Lived = 0, 0, 0
 	return nil
 }
 
@@ -214,12 +227,12 @@ func report(p progress) transition {
 }
 
 // record adds what a step or a wait came to, or that a wait began, to the journal.
-// A task that got further is no longer suspected of the crashes before.
+// A task that got further is not failed for the crashes before.
 func record(entry []byte, further bool, limit int) transition {
 	return func(d *draft) error {
-		d.HasSteps = true
+		d.HasSteps, d.Quiet = true, true
 		if further {
-			d.Crashes, d.Lived = 0, 0
+			d.Crashes, d.Excused = 0, d.suspicion()
 		}
 		return d.add(limit, entry)
 	}

@@ -47,9 +47,9 @@ func New(opts ...Option) *Manager {
 	reads := &reads{repo: repo}
 	access := &access{owner: c.owner, authorize: c.authorize, repo: repo, reads: reads, monitor: monitor, started: time.Now()}
 	env := &attemptEnv{
-		budget: &budget{limit: limits.RequestBytes},
+		budget: &budget{limit: limits.RequestMemory},
 		bridge: b, repo: repo, watchers: watchers, monitor: monitor, life: life, limits: limits,
-		term: newLeaseTerm(c.lease), lane: newSlowLane(), restore: c.restore,
+		term: newLeaseTerm(c.lease), lane: newSlowLane(), restore: c.restore, sentinels: c.sentinels,
 	}
 	runner := &runner{
 		env: env, tools: tools, probation: &probation{attempts: limits.Attempts}, workers: make(chan struct{}, c.workers), private: c.privateStore,
@@ -155,7 +155,8 @@ func (m *Manager) Stats() Stats {
 // that have not finished then fail, their handlers' contexts end with
 // [ErrShutdown], and within two seconds Shutdown returns an error that wraps that
 // of ctx. No goroutine remains, unless a handler, a hook or a store that is down
-// ignores its context.
+// ignores its context. On a memory store that no other manager uses, resumable
+// tasks are treated like the others.
 //
 // Requests that wait for a task are answered too, so call Shutdown before that
 // of the HTTP server. Tasks can still be read and settled afterwards.

@@ -42,7 +42,7 @@ func (s *memoryStore) Find(_ context.Context, q Search) ([]Record, error) {
 	return page.fromShelves(space), nil
 }
 
-func (s *memoryStore) Count(_ context.Context, namespace string) ([]Count, error) {
+func (s *memoryStore) Counts(_ context.Context, namespace string) ([]Count, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	space := s.spaces[namespace]
@@ -105,10 +105,10 @@ type memoryPage struct {
 
 func newMemoryPage(q Search, wanted func(shelfLabel) bool) *memoryPage {
 	p := &memoryPage{
-		owner: q.Owner, wanted: wanted, newest: q.Newest, limit: max(q.Limit, 1), now: time.Now(),
+		owner: q.Owner, wanted: wanted, newest: q.NewestFirst, limit: max(q.Limit, 1), now: time.Now(),
 		start: entryAt(q.AfterCreatedAt, &memoryRecord{id: q.AfterID}),
 	}
-	if q.Newest && q.AfterCreatedAt.IsZero() {
+	if q.NewestFirst && q.AfterCreatedAt.IsZero() {
 		p.start.at = math.MaxInt64
 	}
 	return p

@@ -62,7 +62,7 @@ func TestMemoryIndexesFollowManyChanges(t *testing.T) {
 		_, err := store.Purge(ctx, indexBlock) // some of the expired remain
 		require.NoError(t, err)
 
-		for _, q := range []Search{{}, {Newest: true}, {Owner: "1", Newest: true}, {Owed: true}} {
+		for _, q := range []Search{{}, {NewestFirst: true}, {Owner: "1", NewestFirst: true}, {Owed: true}} {
 			var want, got []Record
 			for _, rec := range kept {
 				if !rec.expired(time.Now()) && (q.Owner == "" || rec.Owner == q.Owner) && (!q.Owed || rec.Marks.Owed && rec.Phase == PhaseEnded) {
@@ -70,7 +70,7 @@ func TestMemoryIndexesFollowManyChanges(t *testing.T) {
 				}
 			}
 			slices.SortFunc(want, func(a, b Record) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
-			if q.Newest {
+			if q.NewestFirst {
 				slices.Reverse(want)
 			}
 			for q.Limit = 100; len(got) < len(want); {
@@ -123,9 +123,9 @@ func TestMemoryStoreCountsItsWatchers(t *testing.T) {
 func BenchmarkMemoryFind(b *testing.B) {
 	stores := []*memoryStore{fillMemory(b, 10_000), fillMemory(b, 1_000_000)}
 	for name, q := range map[string]Search{
-		"all":    {Newest: true},
+		"all":    {NewestFirst: true},
 		"owner":  {Owner: "ann"},
-		"rare":   {Tool: "import", Stages: []Stage{StageFailed}, Newest: true},
+		"rare":   {Tool: "import", Stages: []Stage{StageFailed}, NewestFirst: true},
 		"absent": {Owner: "bo", Tool: "export", Stages: []Stage{StageCancelled}},
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/tracing"
@@ -32,6 +33,7 @@ type config struct {
 	authorize func(context.Context, Operation, Task) error
 	save      func(context.Context) ([]byte, error)
 	restore   func(context.Context, []byte) (context.Context, error)
+	sentinels []error
 
 	hooks      []func(context.Context, Event)
 	logger     *slog.Logger
@@ -105,9 +107,9 @@ func WithLease(d time.Duration) Option {
 }
 
 // WithWorkers sets how many queued tasks this process runs at once: those that
-// are resumed, handed over, or made on a replica that runs no work. The default
-// and the most is 10,000. With 0 this process runs no resumable tool, and queues
-// each call of one for other processes.
+// are resumed, handed over, woken, rerun, under [Concurrency], or made on a replica
+// that runs no work. The default and the most is 10,000. With 0 this process runs no
+// resumable tool, and queues each call of one for other processes.
 func WithWorkers(n int) Option {
 	return func(c *config) {
 		c.require(n >= 0 && n <= 10_000, "WithWorkers needs 0 to 10000, not %d", n)
@@ -205,12 +207,23 @@ func WithLogger(logger *slog.Logger) Option {
 }
 
 // WithTracing records a span for each tasks/* request, and one for each attempt
-// at a task, as a child of the call that made it. The propagator reads trace
-// context from headers or _meta, and carries it across a restart. Either may be
-// the one that the server uses; the propagator may be nil.
+// at a task, as a child of the call that made it, with one for each try of a step.
+// The propagator reads trace context from headers or _meta, and carries it across a
+// restart. Either may be the one that the server uses; the propagator may be nil.
 func WithTracing(tracer tracing.Tracer, propagator tracing.Propagator) Option {
 	return func(c *config) {
 		c.require(tracer != nil, "WithTracing needs a tracer, not nil")
 		c.tracer, c.propagator = tracer, cmp.Or(propagator, tracing.NoopPropagator())
+	}
+}
+
+// WithSentinels names the errors that others claim to be by an Is method, as in
+// errors.Is(apiErr, ErrDeclined). A step's error is asked about each when it is
+// recorded, since a later attempt cannot call its methods. Sentinels that are
+// returned or wrapped need no naming, nor do those of packages context and fs.
+func WithSentinels(sentinels ...error) Option {
+	return func(c *config) {
+		c.require(!slices.Contains(sentinels, nil), "WithSentinels needs errors, not nil")
+		c.sentinels = append(c.sentinels, sentinels...)
 	}
 }

@@ -43,6 +43,7 @@ type pendingCall struct {
 	mu       sync.Mutex
 	admitted context.Context // as the handler got it
 	marks    Marks           // by which later calls join, known on admission
+	lacks    []string        // see savedCall
 	overdue  bool            // the time to become a task has come
 }
 
@@ -97,11 +98,15 @@ func (c *pendingCall) task() *Record {
 // A call becomes a task by the clock only once the server has admitted it, and
 // either may come first. Each of admit and expire says whether it was the second.
 
-func (c *pendingCall) admit(ctx context.Context, req mcp.CallToolRequest) (overdue bool) {
+func (c *pendingCall) admit(ctx context.Context, req mcp.CallToolRequest, tool *mcp.Tool) (overdue bool) {
 	marks := c.policy.join.marks(ctx, c, req)
+	var lacks []string
+	if c.policy.resumable {
+		lacks = bridge.MissingArguments(tool, req.GetArguments())
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.admitted, c.marks = ctx, marks
+	c.admitted, c.marks, c.lacks = ctx, marks, lacks
 	return c.overdue || c.plan.storeAfter == 0
 }
 
@@ -125,6 +130,12 @@ func (c *pendingCall) joinMarks() Marks {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.marks
+}
+
+func (c *pendingCall) missingArguments() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lacks
 }
 
 // queues reports whether a worker is to run the task. Until the call is admitted it

@@ -83,7 +83,8 @@ func Concurrency(total, perOwner int) ToolOption {
 }
 
 // ToolLimits gives one tool a Retention, RunTime or InputWait of its own. A field
-// left zero is the manager's, and the other fields must be.
+// left zero is the manager's, and it panics if any other is set. This RunTime also
+// bounds a call that never becomes a task.
 func ToolLimits(limits Limits) ToolOption {
 	checked := Limits{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait}
 	if checked != limits {

@@ -12,8 +12,8 @@ import (
 )
 
 // A queue is the [Dispatcher] of a store that has none. It mirrors the store's queued
-// tasks from the news on the bus, and offers them as their times come, in turns by
-// tool and by owner. The mirror may be wrong, since each claim checks; a listing now
+// tasks from the news on the bus, and offers them as their times come, in the order
+// of its line. The mirror may be wrong, since each claim checks; a listing now
 // and then puts it right.
 type queue struct {
 	repo  *repository
@@ -72,7 +72,7 @@ func (q *queue) Dispatch(ctx context.Context, w Worker) error {
 	for pause := time.Duration(0); async.Sleep(ctx, pause, q.woken); {
 		places, now := w.Tools(), time.Now()
 		q.mu.Lock()
-		q.line.places = places
+		q.line.setPlaces(places)
 		list := !now.Before(latest) || !now.Before(soonest) && (q.doubted || len(q.unread) > 100+len(q.line.tasks)/20)
 		q.mu.Unlock()
 		if list {

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/bridge"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -72,7 +74,7 @@ func (r reentry) storedCall() (*savedCall, error) {
 
 var errRateLimited = errors.New("the server's rate limit holds it back")
 
-// try returns an error unless the call reached the handler.
+// try returns an error unless the call reached a handler that still takes it.
 func (r reentry) try(ctx context.Context, call *savedCall) (mcp.JSONRPCMessage, error) {
 	if r.restore != nil {
 		var err error
@@ -85,7 +87,7 @@ func (r reentry) try(ctx context.Context, call *savedCall) (mcp.JSONRPCMessage, 
 	}
 	response := r.session.Pass(ctx, call.Params)
 	if r.current() != attemptAdmitting {
-		return response, nil
+		return response, r.outgrown(call, response)
 	}
 	said := cmp.Or(r.outcome(response).message, "it answered without running the tool")
 	if _, answered := response.(mcp.JSONRPCResponse); !answered {
@@ -97,6 +99,27 @@ func (r reentry) try(ctx context.Context, call *savedCall) (mcp.JSONRPCMessage, 
 		}
 	}
 	return nil, Permanent(fmt.Errorf("the server no longer takes its call: %s", said))
+}
+
+// outgrown returns an error if the handler has returned a tool error that a change to
+// the tool explains. The task must not complete as if its caller were at fault.
+func (r reentry) outgrown(call *savedCall, response mcp.JSONRPCMessage) error {
+	if !wire.IsToolError(response) {
+		return nil
+	}
+	if misfit := r.replay.misfit.Load(); misfit != nil {
+		return Permanent(*misfit)
+	}
+	var params struct {
+		Arguments map[string]json.RawMessage `json:"arguments"`
+	}
+	_ = json.Unmarshal(call.Params, &params) // arguments of another shape count as none
+	for _, name := range bridge.MissingArguments(&r.tool.Tool, params.Arguments) {
+		if !slices.Contains(call.Lacks, name) {
+			return Permanent(fmt.Errorf("its tool now requires the argument %q, and said: %s", name, r.outcome(response).message))
+		}
+	}
+	return nil
 }
 
 func (r reentry) giveUp(err error) mcp.JSONRPCMessage {

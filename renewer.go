@@ -105,10 +105,17 @@ func (r *renewer) catchUp(until time.Time) {
 	ctx, cancel := context.WithDeadline(r.life.alive, until)
 	defer cancel()
 	held := r.runner.holding()
-	for i := 0; i < len(held) && len(held) <= 32; i++ {
-		if rec, err := r.repo.load(ctx, held[i].id); err == nil {
-			r.repo.bus.publish(change{rec.Stamp(), &rec, ""})
-		}
+	if len(held) > 32 {
+		return
+	}
+	var reads sync.WaitGroup // at once, so that a database can answer them in one statement
+	defer reads.Wait()
+	for _, a := range held {
+		reads.Go(func() {
+			if rec, err := r.repo.load(ctx, a.id); err == nil {
+				r.repo.bus.publish(change{rec.Stamp(), &rec, ""})
+			}
+		})
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -28,8 +28,8 @@ type replay struct {
 	// resumable is whether there can be a later attempt, and owed whether the tool
 	// has an end function.
 	resumable, owed bool
-	// further is raised whenever the task gets further than it had been.
-	further async.Wakeup
+	// misfit is set once a step's value has not fitted its type.
+	misfit atomic.Pointer[error]
 
 	mu sync.Mutex
 	// counts holds how often the handler has come to each place.
@@ -254,11 +254,21 @@ func (r *replay) fail(end savedEnd, err error) error {
 	if r.ctx.Err() != nil {
 		return err
 	}
-	end.Error, end.At = exact.Record(err), time.Now()
+	end.Error, end.At = r.recordable(err), time.Now()
 	if refused := r.record(&entry{End: &end}, r.limits.JournalBytes+failureBytes); refused != nil {
 		return Permanent(errors.Join(refused, err))
 	}
 	return err
+}
+
+// recordable returns what stands for err in later attempts.
+func (r *replay) recordable(err error) *exact.Error {
+	recorded := exact.Record(err, r.env.sentinels...)
+	if claimant := recorded.Claimant(); claimant != "" && r.resumable && r.env.sentinels == nil {
+		r.env.monitor.warnOnce("mcptasks: a step failed with a " + claimant + ", whose Is method a later attempt cannot call; " +
+			"if the handler compares it with sentinels of another type, name them with mcptasks.WithSentinels")
+	}
+	return recorded
 }
 
 func (r *replay) record(e *entry, limit int) error {
@@ -267,8 +277,7 @@ func (r *replay) record(e *entry, limit int) error {
 		return err
 	}
 	r.past.wrote(e)
-	if further {
-		r.further.Raise()
+	if further && !r.past.ahead() {
 		r.progress.overtake()
 	}
 	return nil

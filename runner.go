@@ -61,7 +61,7 @@ func (r *runner) resume(id string) bool {
 	if err != nil || tool == nil {
 		return false
 	}
-	release, admitted := r.probation.admit(life.accepting, s.Crashes)
+	release, admitted := r.probation.admit(life.accepting, &s)
 	if !admitted {
 		return false
 	}
@@ -69,11 +69,16 @@ func (r *runner) resume(id string) bool {
 	if !async.Send(life.accepting, r.workers) {
 		return false
 	}
-	a, err := r.take(&rec, tool, p, claim(term.now(), term.process, p.places))
+	a, err := r.take(&rec, tool, p, func(d *draft) error {
+		if d.Record.Phase == PhaseQueued && d.Record.Epoch != rec.Epoch {
+			return errAsleep // it has run elsewhere meanwhile, and may need another trial
+		}
+		return claim(term.now(), term.process, p.places)(d)
+	})
 	if a == nil {
 		return err == nil || errors.Is(err, errUnchanged) || errors.Is(err, ErrEnded) || errors.Is(err, ErrNotFound)
 	}
-	if r.probation.watches(s.Crashes) {
+	if r.probation.watches(s.suspicion()) {
 		watchSuspect(a, 2*s.Lived+term.base, release)
 	}
 	<-a.over
@@ -89,7 +94,7 @@ func (r *runner) takeOver(rec *Record, lapse transition) {
 	s, _ := rec.state()
 	tool, p := r.tools.toResume(r.env.bridge.Server, rec.Tool)
 	var err error
-	if s.Resumable && tool != nil && !life.stopping() && !r.probation.watches(s.Crashes+1) && async.TrySend(r.workers) {
+	if s.Resumable && tool != nil && !life.stopping() && !r.probation.watches(s.suspicion()+1) && async.TrySend(r.workers) {
 		_, err = r.take(rec, tool, p, func(d *draft) error {
 			if err := lapse(d); err != nil || d.Record.Phase != PhaseQueued {
 				return err
@@ -108,7 +113,6 @@ func (r *runner) takeOver(rec *Record, lapse transition) {
 // worker's place for it, which is freed when there is no attempt any more.
 func (r *runner) take(seen *Record, tool *server.ServerTool, p policy, t transition) (*attempt, error) {
 	a := newAttempt(context.Background(), r.env, seen.ID, seen.Owner, *tool, p)
-	a.replay.further = async.NewWakeup()
 	a.forget = func(a *attempt) { r.forget(a); <-r.workers }
 	if !r.replace(seen, a) { // before the claim, to hear of a cancel that overtakes its reply
 		a.forget(a)

@@ -63,7 +63,7 @@ func (s scanner) scan(ctx context.Context, q Query, each func(*Record) bool) err
 
 func (s scanner) Find(ctx context.Context, search Search) (found []Record, err error) {
 	q := Query{Namespace: search.Namespace, Owner: search.Owner}
-	if !search.Newest {
+	if !search.NewestFirst {
 		q.AfterCreatedAt, q.AfterID = search.AfterCreatedAt, search.AfterID
 	}
 	if len(search.Stages) > 0 && !slices.ContainsFunc(search.Stages, Stage.ended) {
@@ -71,22 +71,22 @@ func (s scanner) Find(ctx context.Context, search Search) (found []Record, err e
 	}
 	now := time.Now()
 	err = s.scan(ctx, q, func(rec *Record) bool {
-		if search.Newest && search.AfterID != "" && cmp.Or(rec.CreatedAt.Compare(search.AfterCreatedAt), cmp.Compare(rec.ID, search.AfterID)) >= 0 {
+		if search.NewestFirst && search.AfterID != "" && cmp.Or(rec.CreatedAt.Compare(search.AfterCreatedAt), cmp.Compare(rec.ID, search.AfterID)) >= 0 {
 			return false
 		}
 		if (search.Tool == "" || rec.Tool == search.Tool) && (len(search.Stages) == 0 || slices.Contains(search.Stages, rec.Stage())) &&
 			(!search.Owed || rec.Phase == PhaseEnded && rec.Marks.Owed && !rec.Marks.WakeAt.After(now)) {
 			found = append(found[max(len(found)+1-search.Limit, 0):], *rec)
 		}
-		return search.Newest || len(found) < search.Limit
+		return search.NewestFirst || len(found) < search.Limit
 	})
-	if search.Newest {
+	if search.NewestFirst {
 		slices.Reverse(found)
 	}
 	return found, err
 }
 
-func (s scanner) Count(ctx context.Context, namespace string) ([]Count, error) {
+func (s scanner) Counts(ctx context.Context, namespace string) ([]Count, error) {
 	return s.count(ctx, namespace, func(rec *Record) (Count, bool) { return Count{Tool: rec.Tool, Stage: rec.Stage()}, true })
 }
 

@@ -33,7 +33,7 @@ func (a shadow) Handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallT
 	if a.call == nil {
 		_ = a.memory.raise(a.session.Weight(true), true) // it refuses nothing
 	} else {
-		overdue := a.call.admit(ctx, req)
+		overdue := a.call.admit(ctx, req, &a.tool.Tool)
 		if overdue || a.call.plan.atOnce {
 			switch err := a.detach(ctx); {
 			case errors.Is(err, errJoined):

@@ -45,6 +45,9 @@ type state struct {
 	Covered  *string `json:"covered,omitempty"`
 	Stranded bool    `json:"stranded,omitempty"`
 
+	// Excused counts the crashes that the task has got further since, but not yet outlived.
+	Excused int `json:"excused,omitempty"`
+
 	JournalBytes int `json:"journalBytes,omitempty"`
 	// Signals counts those received, and SignalKeys holds digests of their senders' keys.
 	Signals    int      `json:"signals,omitempty"`
@@ -62,6 +65,9 @@ type state struct {
 	// unknown holds what a later release wrote, to be written back.
 	unknown map[string]json.RawMessage
 }
+
+// suspicion is how many crashes in a row the task may have caused.
+func (s *state) suspicion() int { return s.Crashes + s.Excused }
 
 // A question waits for the client's answer.
 type question struct {

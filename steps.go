@@ -24,7 +24,8 @@ import (
 // not valid UTF-8 is an error. Unexported fields are lost, which is logged.
 //
 // A replayed error has the same text, and answers [errors.Is] and [errors.As] by
-// the types, texts and exported fields of its chain. Do not compare it with ==.
+// the types, texts and exported fields of its chain; see also [WithSentinels]. Do not
+// compare it with ==.
 func Step[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
 	var value T
 	if err := checkName("mcptasks: a step's name", name); err != nil {
@@ -57,7 +58,11 @@ func Step[T any](ctx context.Context, name string, do func(context.Context) (T, 
 		return value, err
 	}
 	if err := exact.Decode(data, &value); err != nil {
-		return value, Permanent(fmt.Errorf("mcptasks: the value of step %q does not fit %T: %w", name, value, err))
+		err = fmt.Errorf("mcptasks: the value of step %q does not fit %T: %w", name, value, err)
+		if a != nil {
+			a.replay.misfit.Store(&err)
+		}
+		return value, Permanent(err)
 	}
 	return value, nil
 }
@@ -115,9 +120,9 @@ func Retry[T any](ctx context.Context, name string, b Backoff, do func(context.C
 
 type tryKey struct{}
 
-// Try returns which try of a [Retry] ctx belongs to, from 1, counted across restarts.
-// Outside one it returns 1.
-func Try(ctx context.Context) int {
+// TryNumber returns which try of a [Retry] ctx belongs to, from 1, counted across
+// restarts. Outside one it returns 1.
+func TryNumber(ctx context.Context) int {
 	try, _ := ctx.Value(tryKey{}).(int)
 	return max(try, 1)
 }

@@ -60,10 +60,11 @@ type Store interface {
 	Purge(ctx context.Context, limit int) (int, error)
 
 	// Watch reports each Create and Update in a namespace, by any process, until
-	// ctx ends. Changes to one record may be merged into the last. It reports the
-	// zero Stamp once it is listening, and again whenever it may have missed a
-	// change. If it fails, the manager calls it again. Changed does not block,
-	// and may be called concurrently, but never after Watch returns.
+	// ctx ends. Changes to one record may be merged into the last, and quiet ones
+	// left out; see [Edit]. It reports the zero Stamp once it is listening, and again
+	// whenever it may have missed a change. If it fails, the manager calls it again.
+	// Changed does not block, and may be called concurrently, but never after Watch
+	// returns.
 	Watch(ctx context.Context, namespace string, changed func(Stamp)) error
 }
 
@@ -171,6 +172,8 @@ type Edit struct {
 	// others and, however many callers race, returns the error of [Quota.Check]
 	// and writes nothing if there is no room.
 	Places Quota
+	// Quiet says that nobody waits for this change, so Watch may leave it out.
+	Quiet bool
 }
 
 // A Query selects one page of records for [Store.List].

@@ -3,6 +3,7 @@ package mcptasks
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -69,7 +70,7 @@ func (s *sweeper) sweep(round int) error {
 	crowd := len(certain)+len(lapsed) > 1
 	s.lapseAll(certain, crowd)
 	if len(lapsed) > 0 {
-		if err := s.giveHoldersAChance(lapsed[0].ID); err != nil {
+		if err := s.giveHoldersAChance(lapsed); err != nil {
 			return err
 		}
 		s.lapseAll(lapsed, crowd)
@@ -80,11 +81,19 @@ func (s *sweeper) sweep(round int) error {
 // giveHoldersAChance returns nil once the store has been seen to take renewals
 // promptly for a while. Until then, a lease that has lapsed says nothing of its
 // holder: the store may have stalled, in a way that no read shows.
-func (s *sweeper) giveHoldersAChance(id string) error {
-	probe, ctx := []Stamp{{ID: id, Phase: PhaseHeld, Epoch: -1}}, s.life.accepting
+func (s *sweeper) giveHoldersAChance(lapsed []*Record) error {
+	probes, ctx := make([]Stamp, len(lapsed)), s.life.accepting
+	for i, rec := range lapsed {
+		probes[i] = Stamp{ID: rec.ID, Phase: PhaseHeld, Epoch: -1}
+	}
+	for some := range slices.Chunk(probes[1:], sweepBatch) { // any one may hold up the renewal of all
+		if _, err := s.repo.renew(ctx, some, s.lease, s.lease); err != nil {
+			return err
+		}
+	}
 	for began, prompt := time.Now(), 0; ; {
 		asked := time.Now()
-		if _, err := s.repo.renew(ctx, probe, s.lease, s.lease); err != nil {
+		if _, err := s.repo.renew(ctx, probes[:1], s.lease, s.lease); err != nil {
 			return err
 		}
 		prompt++
@@ -144,8 +153,9 @@ func (s *sweeper) tidy(round int) error {
 	return nil
 }
 
-// patrol looks at one page of waiting tasks for those whose tool this process lacks.
-// Whoever has it would long have taken them, or would be busy with others like them.
+// patrol looks at one page of waiting tasks, and has those that are ready say why they
+// do not run. If this process cannot run one, whoever can would long have taken it, or
+// would be busy with others like it.
 func (s *sweeper) patrol(cursor *Search, size int, stages ...Stage) {
 	search, seen, now := *cursor, 0, time.Now()
 	search.Stages, search.Limit, *cursor = stages, size, Search{}
@@ -154,9 +164,14 @@ func (s *sweeper) patrol(cursor *Search, size int, stages ...Stage) {
 		if err != nil {
 			return
 		}
-		ready := rec.Phase == PhaseQueued && rec.Marks.WakeAt.Before(now) && !isSealed(rec)
-		if tool, _ := s.runner.tools.toResume(s.runner.env.bridge.Server, rec.Tool); tool == nil && ready && !atWork()[rec.Tool] {
-			s.life.writes.Go(func() { s.strand(rec) })
+		tool, p := s.runner.tools.toResume(s.runner.env.bridge.Server, rec.Tool)
+		switch note := p.placeNote(); {
+		case rec.Phase != PhaseQueued || rec.Marks.WakeAt.After(now) || isSealed(rec):
+		case (tool == nil || cap(s.runner.workers) == 0) && !atWork()[rec.Tool]:
+			s.explain(rec, strand(s.lease/2), fmt.Sprintf("mcptasks: tasks of the tool %q are queued, and no process has taken them; "+
+				"if it was renamed, give the new tool mcptasks.FormerNames, and see that not all processes have WithWorkers(0)", rec.Tool))
+		case note != "" && note != rec.Message && atWork()[rec.Tool]:
+			s.explain(rec, awaitPlace(note), "")
 		}
 		seen++
 		if seen == size {
@@ -175,11 +190,13 @@ func (s *sweeper) toolsAtWork() (tools map[string]bool) {
 	return tools
 }
 
-func (s *sweeper) strand(rec *Record) {
-	s.runner.env.lane.pass(s.life.accepting, rec.Owner, func() {
-		if _, err := s.repo.change(s.life.accepting, rec.ID, strand(s.lease/2)); err == nil {
-			s.monitor.warnOnce(fmt.Sprintf("mcptasks: tasks of the tool %q are queued, and no process has taken them; "+
-				"if it was renamed, give the new tool mcptasks.FormerNames", rec.Tool))
-		}
+// explain applies t when there is time for it, and then logs any warning.
+func (s *sweeper) explain(rec *Record, t transition, warning string) {
+	s.life.writes.Go(func() {
+		s.runner.env.lane.pass(s.life.accepting, rec.Owner, func() {
+			if _, err := s.repo.change(s.life.accepting, rec.ID, t); err == nil && warning != "" {
+				s.monitor.warnOnce(warning)
+			}
+		})
 	})
 }

@@ -22,8 +22,9 @@ type Task struct {
 	// PollInterval is how often the server suggests asking.
 	PollInterval time.Duration
 
-	// Tool made the task, and Owner is the name that [WithOwner] gave its caller.
-	// Only the server knows them.
+	// Tool made the task, and Owner is the name that [WithOwner] gave its caller, or
+	// the "sha256:…" of [WithOwnerHeaders]; default owners have no name. Only the
+	// server knows them.
 	Tool, Owner string
 
 	// InputRequests holds the open questions, Result the result of a completed

@@ -39,8 +39,8 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 }
 
 // WithDirectPolls lets the adapter answer polls by itself, which makes them
-// several times cheaper. Use it only if the server authenticates in HTTP
-// middleware outside the adapter.
+// cheaper. Use it only if the server authenticates in HTTP middleware outside the
+// adapter.
 //
 // It covers a well-formed 2026-07-28 tasks/get with no Origin header, for a task
 // that the caller owns, once the server's initialization hooks and the authorize

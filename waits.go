@@ -41,8 +41,9 @@ func sleep(ctx context.Context, kind, name string, d time.Duration, note func(un
 // been kept, and several of one name are returned in order, each once.
 //
 // After timeout, which may be [Unlimited], it fails with [ErrNoSignal], and if ctx
-// ends with the cause. A later attempt gets the same signal or the same error.
-// Outside a task tool no signal can come, so it only waits.
+// ends with the cause; with 0 it takes only a signal that has come already. A later
+// attempt gets the same signal or the same error. Outside a task tool no signal can
+// come, so it only waits.
 func Await[T any](ctx context.Context, name string, timeout time.Duration) (T, error) {
 	var value T
 	if err := checkName("mcptasks: a signal's name", name); err != nil {

@@ -56,7 +56,7 @@ func list(v *visit) {
 	page := listPage{Stage: v.query.Get("stage"), Tool: v.query.Get("tool"), Owner: v.query.Get("owner"), Order: v.query.Get("order"), Stages: stages}
 	before, after := v.query.Get("before"), v.query.Get("after")
 	backwards := before != ""
-	filter := mcptasks.Filter{Tool: page.Tool, Owner: page.Owner, Newest: (page.Order != "oldest") != backwards}
+	filter := mcptasks.Filter{Tool: page.Tool, Owner: page.Owner, NewestFirst: (page.Order != "oldest") != backwards}
 	selected, err := selection(page.Stage)
 	if cursor := cmp.Or(before, after); err == nil && cursor != "" {
 		filter.AfterCreatedAt, filter.AfterID, err = parseCursor(cursor)
@@ -142,7 +142,7 @@ func find(v *visit, f mcptasks.Filter, in []stage, n int) ([]mcptasks.Task, erro
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
 	found = slices.CompactFunc(found, func(a, b mcptasks.Task) bool { return a.ID == b.ID }) // it moved between two reads
-	if f.Newest {
+	if f.NewestFirst {
 		slices.Reverse(found)
 	}
 	return found[:min(len(found), n)], nil

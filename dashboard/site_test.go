@@ -72,7 +72,7 @@ func job(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, err
 	mcptasks.Progress(ctx, 1, 4, "progress "+text)
 	_, err := mcptasks.Retry(ctx, "fetch", mcptasks.Backoff{First: 100 * time.Millisecond}, func(ctx context.Context) (string, error) {
 		time.Sleep(100 * time.Millisecond)
-		if mcptasks.Try(ctx) == 1 {
+		if mcptasks.TryNumber(ctx) == 1 {
 			return "", errors.New("try " + text)
 		}
 		return "value " + text, nil

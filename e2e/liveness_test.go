@@ -1,17 +1,21 @@
 package e2e
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"flag"
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
+	"github.com/mcptasks/mcptasks/internal/pgtest"
 )
 
 func requireAllRunning(d deployment, n int) {
@@ -50,6 +54,33 @@ func TestALockedDatabaseCostsNoTask(t *testing.T) {
 		}
 		requireAllRunning(d, 30)
 	})
+}
+
+func TestAPausedPostgresCostsNoTask(t *testing.T) {
+	harness.Slow(t)
+	t.Parallel()
+	d := deployment{site: newSite(t), store: pgtest.Start(t).URL}
+	for range 2 {
+		r := d.today("-lease", "3s")
+		for range 15 {
+			d.call(r.Client, "slow_compute", harness.Args{"seconds": 600})
+		}
+	}
+	var pids []int
+	require.NoError(t, connectPostgres(t, d.store).QueryRow(t.Context(),
+		`SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int || ARRAY(SELECT pid FROM pg_stat_activity)`).Scan(&pids))
+	signal := func(s syscall.Signal) {
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, s) // a backend may have left
+		}
+	}
+	signal(syscall.SIGSTOP)
+	hung, cancel := context.WithTimeout(t.Context(), 7*time.Second)
+	defer cancel()
+	assert.ErrorIs(t, connectPostgres(t, d.store).Ping(hung), context.DeadlineExceeded)
+	signal(syscall.SIGCONT)
+	time.Sleep(3500 * time.Millisecond)
+	requireAllRunning(d, 30)
 }
 
 var (

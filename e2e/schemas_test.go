@@ -192,12 +192,8 @@ func (tr *transcript) speakLegacy() {
 
 func TestMessagesMeetTheOfficialSchemas(t *testing.T) {
 	t.Parallel()
-	type check struct {
-		Schema string          `json:"schema"`
-		Value  json.RawMessage `json:"value"`
-	}
-	dir, fixture := harness.Node(t, 20), harness.Fixture(t, "-fallback=500ms")
-	checks := []check{{"v2 CreateTaskResultV2", json.RawMessage(`{"resultType":"task"}`)}} // shows that a fault would be found
+	fixture := harness.Fixture(t, "-fallback=500ms")
+	var checks []check
 	for era, speak := range map[harness.Era]func(*transcript){harness.Modern: (*transcript).speakModern, harness.Legacy: (*transcript).speakLegacy} {
 		tr := &transcript{t: t, client: harness.NewClient(fixture.URL, harness.WithEra(era)), kinds: map[string][]json.RawMessage{}}
 		speak(tr)
@@ -213,12 +209,23 @@ func TestMessagesMeetTheOfficialSchemas(t *testing.T) {
 			checks = append(checks, check{"core JSONRPCMessage", frame})
 		}
 	}
+	validate(t, checks)
+}
 
+// A check is a message, and the schema that must accept it.
+type check struct {
+	Schema string          `json:"schema"`
+	Value  json.RawMessage `json:"value"`
+}
+
+func validate(t *testing.T, checks []check) {
+	faulty := check{"v2 CreateTaskResultV2", json.RawMessage(`{"resultType":"task"}`)} // shows that a fault would be found
+	checks = append([]check{faulty}, checks...)
 	input, err := json.Marshal(checks)
 	require.NoError(t, err)
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "node", "validate.js")
-	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, bytes.NewReader(input), &stderr
+	cmd.Dir, cmd.Stdin, cmd.Stderr = harness.Node(t, 20), bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
 	var faults []string

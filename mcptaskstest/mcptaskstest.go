@@ -40,7 +40,9 @@ type Server struct {
 }
 
 // Call calls a handler with some arguments, as a resumable task of a tool with opts.
-// It returns once the handler has finished or is blocked.
+// It returns once the handler has finished or is blocked. The call is a task at once,
+// on a store of its own and with no request behind it, so After, OnDetach, JoinRepeats,
+// JoinBy and Concurrency have no effect.
 func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts ...mcptasks.ToolOption) *Task {
 	s.t.Helper()
 	p := plan{t: s.t, handler: handler, opts: s.opts, toolOpts: opts, crashAt: s.crashAt}
@@ -53,7 +55,8 @@ func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts 
 }
 
 // Run runs test in fake time, on a manager with opts. The store and the workers are
-// the kit's own, and the lease is 5 minutes, so a run time is kept to 30 s.
+// the kit's own. The lease is 5 minutes, so a task may be failed up to 30 s after
+// its run time is over.
 func Run(t *testing.T, test func(*testing.T, *Server), opts ...mcptasks.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(t, &Server{t: t, opts: opts}) })

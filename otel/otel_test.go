@@ -32,7 +32,7 @@ type replica struct {
 // work fails its first try, takes 3 s over the second, and ends as it is told.
 func work(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	_, err := mcptasks.Retry(ctx, "try", mcptasks.Backoff{First: time.Millisecond}, func(ctx context.Context) (int, error) {
-		if mcptasks.Try(ctx) == 1 {
+		if mcptasks.TryNumber(ctx) == 1 {
 			return 0, errors.New("not yet")
 		}
 		time.Sleep(3 * time.Second)
@@ -173,7 +173,7 @@ func TestMetricsOutliveTheStore(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		assert.Subset(t, r.collect(), map[string]float64{"mcptasks.store.errors mcptasks.store.operation=count tasks": 0})
 
-		store.Inflict(faulty.Fails, "Count")
+		store.Inflict(faulty.Fails, "Counts")
 		got := r.collect()
 		assert.Subset(t, got, map[string]float64{
 			"mcptasks.store.errors mcptasks.store.operation=count tasks":                     1,
@@ -181,7 +181,7 @@ func TestMetricsOutliveTheStore(t *testing.T) {
 		})
 		assert.NotContains(t, got, "mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=succeeded", "a count that is unknown is left out")
 
-		store.Inflict(faulty.Stalls, "Count")
+		store.Inflict(faulty.Stalls, "Counts")
 		began := time.Now()
 		assert.Subset(t, r.collect(), map[string]float64{"mcptasks.task.started gen_ai.tool.name=work": 1})
 		assert.Equal(t, 3*time.Second, time.Since(began))

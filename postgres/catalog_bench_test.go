@@ -45,7 +45,7 @@ func BenchmarkCatalog(b *testing.B) {
 	})
 	b.Run("counts", func(b *testing.B) {
 		compare(b, func(i int) error {
-			_, countErr := stores[i].Count(b.Context(), "")
+			_, countErr := stores[i].Counts(b.Context(), "")
 			_, endingsErr := stores[i].Endings(b.Context(), "", time.Time{})
 			_, usageErr := stores[i].Usage(b.Context(), "", "ann")
 			return errors.Join(countErr, endingsErr, usageErr)

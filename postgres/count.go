@@ -10,8 +10,8 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// Count implements [mcptasks.Catalog].
-func (s *Store) Count(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
+// Counts implements [mcptasks.Catalog].
+func (s *Store) Counts(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
 	counts, err := collect(ctx, s, func(row pgx.CollectableRow) (c mcptasks.Count, err error) {
 		err = row.Scan(&c.Tool, (*string)(&c.Stage), &c.Tasks)
 		return c, err

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -90,6 +91,7 @@ func (l *lane[R]) drive() {
 // take removes the oldest request and those that fit with it. If there is none,
 // the driver has retired.
 func (l *lane[R]) take() (batch []*rider[R]) {
+	runtime.Gosched() // for the callers that are about to join
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	room := maxBatchBytes

@@ -100,7 +100,7 @@ func findStatement(q mcptasks.Search) (statement string, args arguments) {
 	stages := column(q.Stages, func(stage mcptasks.Stage) string { return string(stage) })
 
 	where, beyond, order := unexpired+" AND namespace = "+namespace, ">", "created_at, id"
-	if q.Newest {
+	if q.NewestFirst {
 		beyond, order = "<", "created_at DESC, id DESC"
 	}
 	if q.Owner != "" {

@@ -19,7 +19,7 @@ func searches() []mcptasks.Search {
 			for _, stages := range [][]mcptasks.Stage{nil, {"succeeded"}, {"failed", "tool_error"}, {"queued"}} {
 				all = append(all,
 					mcptasks.Search{Owner: owner, Tool: tool, Stages: stages, Limit: 5},
-					mcptasks.Search{Owner: owner, Tool: tool, Stages: stages, Limit: 5, Newest: true, AfterCreatedAt: time.Now().Add(time.Hour)})
+					mcptasks.Search{Owner: owner, Tool: tool, Stages: stages, Limit: 5, NewestFirst: true, AfterCreatedAt: time.Now().Add(time.Hour)})
 			}
 		}
 	}
@@ -62,7 +62,7 @@ func TestFindReadsOnlyWhatItReturns(t *testing.T) {
 			_, err := store.Find(t.Context(), search)
 			require.NoError(t, err)
 		}
-		_, err = store.Count(t.Context(), "")
+		_, err = store.Counts(t.Context(), "")
 		require.NoError(t, err)
 		_, err = store.Usage(t.Context(), "", "ann")
 		require.NoError(t, err)

@@ -35,6 +35,7 @@ type swap struct {
 	row
 	read         mcptasks.Record
 	clearJournal bool
+	quiet        bool
 	// places is zero unless this is a claim under a limit.
 	places                 mcptasks.Quota
 	keepState, keepOutcome bool
@@ -44,7 +45,7 @@ type swap struct {
 }
 
 func newSwap(read mcptasks.Record, e *mcptasks.Edit) *swap {
-	w := &swap{row: newRow(e.Record, e.Append), read: read, clearJournal: e.ClearJournal}
+	w := &swap{row: newRow(e.Record, e.Append), read: read, clearJournal: e.ClearJournal, quiet: e.Quiet}
 	w.Version = read.Version + 1
 	w.UpdatedAt, w.DueAt = w.UpdatedAt.Truncate(time.Microsecond), w.DueAt.Truncate(time.Microsecond)
 	w.keepState, w.keepOutcome = bytes.Equal(read.State, w.State), bytes.Equal(read.Outcome, w.Outcome)
@@ -68,6 +69,14 @@ func (w *swap) onlyAdvances() bool {
 	fitsArrays := (w.keepState || w.State != nil) && !w.clearJournal && (len(w.entries) == 0 || len(w.entries) == 1 && w.entryBytes > 0)
 	mayGoUntallied := max(w.growth(), -w.growth()) <= maxUntalliedBytes && w.Version%tallyEvery != 0
 	return sameHold && sameKind && fitsArrays && mayGoUntallied
+}
+
+// news is what watchers are told of w, if anything.
+func (w *swap) news() string {
+	if w.quiet {
+		return ""
+	}
+	return formatStamp(w.Stamp())
 }
 
 func (w *swap) group() group {
@@ -155,7 +164,7 @@ func (s *Store) sendAdvances(ctx context.Context, batch []*swap) error {
 		column(batch, func(w *swap) []byte { return unless(w.keepState, w.State) }),
 		column(batch, func(w *swap) []byte { return slices.Concat(w.entries...) }),
 		column(batch, func(w *swap) int64 { return int64(w.growth()) }),
-		column(batch, func(w *swap) string { return formatStamp(w.Stamp()) }),
+		column(batch, (*swap).news),
 	}, &written, &now)
 	if err == nil {
 		s.confirm(batch, written, now, sent)

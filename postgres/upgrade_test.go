@@ -121,9 +121,9 @@ func TestAnUpgradeWaitsForADumpAndNobodyWaitsForIt(t *testing.T) {
 	stop.Store(true)
 	load.Wait()
 
-	counts, err := store.Count(t.Context(), "")
+	counts, err := store.Counts(t.Context(), "")
 	assert.Equal(t, map[mcptasks.Stage]int{"succeeded": int(made.Load()), "open": 1}, stages(t, counts, err))
-	counts, err = store.Count(t.Context(), "sample")
+	counts, err = store.Counts(t.Context(), "sample")
 	assert.Equal(t, map[mcptasks.Stage]int{
 		"running": 2, "waiting": 1, "queued": 1, "open": 1, "succeeded": 1, "tool_error": 1, "failed": 1, "cancelled": 1,
 	}, stages(t, counts, err))
@@ -185,7 +185,7 @@ func TestTheFirstReleaseMayWriteToo(t *testing.T) {
 	require.Len(t, page, 1)
 	assert.Equal(t, failed, page[0].ID)
 	for range 2 { // before and after the changes are summed
-		counts, err := store.Count(ctx, "")
+		counts, err := store.Counts(ctx, "")
 		assert.Equal(t, map[mcptasks.Stage]int{"queued": 2, "cancelled": 1, "tool_error": 1}, stages(t, counts, err))
 		counts, err = store.Endings(ctx, "", time.Time{})
 		assert.Equal(t, map[mcptasks.Stage]int{"cancelled": 1, "tool_error": 1}, stages(t, counts, err))

@@ -75,3 +75,18 @@ func TestWatchPollsWhenThePoolTakesNotifications(t *testing.T) {
 		assert.Zero(t, next(t, stamps))
 	}
 }
+
+func TestAQuietEditIsNotAnnounced(t *testing.T) {
+	store := open(t, connect(t, database(t)))
+	rec := create(t, store, mcptasks.PhaseHeld)
+	stamps := watch(t, store)
+	for _, quiet := range []bool{true, false} {
+		var err error
+		rec, err = store.Update(t.Context(), "", rec.ID, func(e *mcptasks.Edit) error {
+			e.Append, e.Quiet = [][]byte{[]byte("a step")}, quiet
+			return nil
+		})
+		require.NoError(t, err)
+	}
+	assert.Equal(t, rec.Stamp(), nextChange(t, stamps))
+}

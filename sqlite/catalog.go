@@ -39,7 +39,7 @@ func searching(q mcptasks.Search) (query, order string, args []any) {
 		from += " AND +stage IN (SELECT value FROM json_each(:stages))" // with the plus, counts chooses the runs
 	}
 	follows, order, created := ">", oldestFirst, q.AfterCreatedAt.UnixMicro()
-	if q.Newest {
+	if q.NewestFirst {
 		follows, order = "<", newestFirst
 		if q.AfterCreatedAt.IsZero() {
 			created = math.MaxInt64
@@ -54,8 +54,8 @@ func searching(q mcptasks.Search) (query, order string, args []any) {
 	}
 }
 
-// Count implements [mcptasks.Catalog].
-func (s *Store) Count(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
+// Counts implements [mcptasks.Catalog].
+func (s *Store) Counts(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
 	var c mcptasks.Count
 	var counts []mcptasks.Count
 	err := s.readers.each(ctx, []any{&c.Tool, (*string)(&c.Stage), &c.Tasks}, func() { counts = append(counts, c) },

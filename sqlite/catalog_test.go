@@ -54,7 +54,7 @@ func TestReadsDoNotScan(t *testing.T) {
 		{}, {Owner: "owner 1"}, {Tool: "tool 1"}, {Stages: both}, {Owner: "owner 0", Tool: "tool 1", Stages: both},
 		{Owner: "nobody"}, {Tool: "none"}, {Stages: []mcptasks.Stage{mcptasks.StageQueued}}, {Owed: true},
 	} {
-		for _, q.Newest = range []bool{false, true} {
+		for _, q.NewestFirst = range []bool{false, true} {
 			q.Limit = 5
 			assert.Less(t, pagesRead(t, s, func() error { _, err := s.Find(ctx, q); return err }), most, "%+v", q)
 		}
@@ -67,7 +67,7 @@ func TestReadsDoNotScan(t *testing.T) {
 		},
 		"owed":    func() error { _, err := s.Find(ctx, mcptasks.Search{Owed: true, Limit: 1000}); return err },
 		"purge":   func() error { _, err := s.Purge(ctx, 1000); return err },
-		"count":   func() error { _, err := s.Count(ctx, ""); return err },
+		"count":   func() error { _, err := s.Counts(ctx, ""); return err },
 		"endings": func() error { _, err := s.Endings(ctx, "", time.Time{}); return err },
 		"usage":   func() error { _, err := s.Usage(ctx, "", "owner 1"); return err },
 	} {

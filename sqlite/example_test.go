@@ -24,11 +24,11 @@ func ExampleOpen() {
 		log.Panic(err)
 	}
 	defer store.Close()
-	tasks := mcptasks.New(mcptasks.WithStore(store))
+	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithFallback(0))
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
-		_ = tasks.Shutdown(ctx) // tasks that did not finish in time have failed
+		_ = tasks.Shutdown(ctx) // resumable tasks go on after the restart
 	}()
 
 	s := server.NewMCPServer("studio", "1.0.0", mcptasks.WithTasks(tasks))

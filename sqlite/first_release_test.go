@@ -180,7 +180,7 @@ func TestFiguresStayRightBesideTheFirstRelease(t *testing.T) {
 		}
 		return sums
 	}
-	assert.Equal(t, counts, sum(s.Count(ctx, "")))
+	assert.Equal(t, counts, sum(s.Counts(ctx, "")))
 	assert.Equal(t, endings, sum(s.Endings(ctx, "", time.Time{})))
 	for owner, want := range usage {
 		got, err := s.Usage(ctx, "", owner)

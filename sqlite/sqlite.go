@@ -5,7 +5,8 @@
 //	...
 //	defer store.Close()
 //	tasks := mcptasks.New(mcptasks.WithStore(store))
-//	defer tasks.Shutdown(ctx) // lets running tasks finish until ctx ends
+//	...
+//	tasks.Shutdown(grace) // before the store is closed
 //
 // A task that is running when its process stops fails, unless its tool is
 // [mcptasks.Resumable].

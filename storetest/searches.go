@@ -23,8 +23,8 @@ func (s catalogSuite) find(q mcptasks.Search) []mcptasks.Record {
 
 func (s catalogSuite) counts() []mcptasks.Count {
 	s.Helper()
-	counts, err := s.catalog.Count(s.Context(), namespace)
-	require.NoError(s, err, "Count")
+	counts, err := s.catalog.Counts(s.Context(), namespace)
+	require.NoError(s, err, "Counts")
 	return counts
 }
 
@@ -80,7 +80,7 @@ func (s catalogSuite) stages() {
 	foreign := newRecord("ann")
 	foreign.Namespace = "other"
 	s.create(foreign)
-	assert.Empty(s, s.counts(), "Count must keep to its namespace")
+	assert.Empty(s, s.counts(), "Counts must keep to its namespace")
 
 	all := slices.Concat(unfinishedStagings, endedStagings)
 	check := func(id string, c staging) {
@@ -107,7 +107,7 @@ func (s catalogSuite) stages() {
 		s.update(id, expire)
 		require.Empty(s, s.find(mcptasks.Search{}), "Find must leave out an expired record")
 		s.purgeAll()
-		require.Empty(s, s.counts(), "Count must leave out a purged record")
+		require.Empty(s, s.counts(), "Counts must leave out a purged record")
 		id = s.create(newRecord("ann")).ID
 	}
 }
@@ -142,7 +142,7 @@ func (s catalogSuite) searches() {
 				{mcptasks.StageFailed, mcptasks.StageRunning, mcptasks.StageToolError, mcptasks.StageRunning},
 			} {
 				s.checkSearch(records, mcptasks.Search{Owner: owner, Tool: tool, Stages: stages})
-				s.checkSearch(records, mcptasks.Search{Owner: owner, Tool: tool, Stages: stages, Newest: true})
+				s.checkSearch(records, mcptasks.Search{Owner: owner, Tool: tool, Stages: stages, NewestFirst: true})
 			}
 		}
 	}
@@ -163,7 +163,7 @@ func (s catalogSuite) checkSearch(records []mcptasks.Record, q mcptasks.Search) 
 		return q.Owner != "" && rec.Owner != q.Owner || q.Tool != "" && rec.Tool != q.Tool ||
 			len(q.Stages) > 0 && !slices.Contains(q.Stages, rec.Stage())
 	})
-	if q.Newest {
+	if q.NewestFirst {
 		slices.Reverse(want)
 	}
 	q.Limit = 5
@@ -198,7 +198,7 @@ func (s catalogSuite) owed() {
 	}
 	slices.SortFunc(want, byAge)
 	for _, q := range []mcptasks.Search{
-		{}, {Newest: true}, {Owner: "bo"}, {Tool: "it's"}, {Stages: []mcptasks.Stage{mcptasks.StageFailed, mcptasks.StageRunning}},
+		{}, {NewestFirst: true}, {Owner: "bo"}, {Tool: "it's"}, {Stages: []mcptasks.Stage{mcptasks.StageFailed, mcptasks.StageRunning}},
 	} {
 		q.Owed = true
 		s.checkSearch(want, q)

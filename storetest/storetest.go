@@ -51,7 +51,7 @@ func Run(t *testing.T, open func(t *testing.T) (a, b mcptasks.Store)) {
 		{"an ended record may be updated", asCatalog(catalogSuite.updateEnded)},
 		{"JournalPage stops at its size", asCatalog(catalogSuite.journalPages)},
 		{"Erase deletes only ended records", asCatalog(catalogSuite.erase)},
-		{"Find and Count follow each change of stage", asCatalog(catalogSuite.stages)},
+		{"Find and Counts follow each change of stage", asCatalog(catalogSuite.stages)},
 		{"Find filters and pages both ways", asCatalog(catalogSuite.searches)},
 		{"Find reports what is owed once it wakes", asCatalog(catalogSuite.owed)},
 		{"Endings counts each record once", asCatalog(catalogSuite.endings)},

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -76,4 +77,16 @@ func TaskSupport(tool *mcp.Tool) mcp.TaskSupport {
 		return ""
 	}
 	return tool.Execution.TaskSupport
+}
+
+// MissingArguments returns those that a tool requires and a call lacks.
+func MissingArguments[V any](tool *mcp.Tool, arguments map[string]V) []string {
+	schema := struct {
+		Required []string `json:"required"`
+	}{slices.Clone(tool.InputSchema.Required)}
+	_ = json.Unmarshal(tool.RawInputSchema, &schema) // most tools have none
+	return slices.DeleteFunc(schema.Required, func(name string) bool {
+		_, given := arguments[name]
+		return given
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -35,6 +36,9 @@ type Error struct {
 	Timeout   *bool                    `json:"timeout,omitempty"`
 	Temporary *bool                    `json:"temporary,omitempty"`
 	RPC       *mcp.JSONRPCErrorDetails `json:"rpc,omitempty"`
+
+	// claims is set, until it is stored, if the original has an Is method.
+	claims bool
 }
 
 // sentinels are those that errors of other types claim to be.
@@ -43,14 +47,14 @@ var sentinels = []error{
 	fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, errors.ErrUnsupported,
 }
 
-// Record returns the stand-in for err.
-func Record(err error) *Error {
+// Record returns the stand-in for err, which is asked about the user's sentinels too.
+func Record(err error, own ...error) *Error {
 	links := maxLinks
-	return record(err, &links)
+	return record(err, slices.Concat(sentinels, own), &links)
 }
 
 //nolint:errorlint // this link alone
-func record(err error, links *int) (e *Error) {
+func record(err error, asked []error, links *int) (e *Error) {
 	*links--
 	e = &Error{Type: typeName(reflect.TypeOf(err))}
 	defer func() { _ = recover() }() // a method of the user's panicked; keep what there is
@@ -59,7 +63,7 @@ func record(err error, links *int) (e *Error) {
 		e.Wraps = nil
 	} else {
 		e.Text = wire.Clip(err.Error(), maxBytes)
-		defer e.ask(err)
+		defer e.ask(err, asked)
 	}
 
 	var wrapped []error
@@ -71,7 +75,7 @@ func record(err error, links *int) (e *Error) {
 	}
 	for _, inner := range wrapped {
 		if inner != nil && *links > 0 {
-			e.Wraps = append(e.Wraps, record(inner, links))
+			e.Wraps = append(e.Wraps, record(inner, asked, links))
 		}
 	}
 	return e
@@ -80,11 +84,12 @@ func record(err error, links *int) (e *Error) {
 // ask notes what the methods and fields of one link say.
 //
 //nolint:errorlint // this link alone
-func (e *Error) ask(err error) {
+func (e *Error) ask(err error, asked []error) {
 	if claims, ok := err.(interface{ Is(error) bool }); ok {
-		for _, sentinel := range sentinels {
+		e.claims = true
+		for _, sentinel := range asked {
 			if claims.Is(sentinel) {
-				e.Alike = append(e.Alike, sentinel.Error())
+				e.Alike = append(e.Alike, sentinelName(sentinel))
 			}
 		}
 	}
@@ -106,6 +111,23 @@ func (e *Error) ask(err error) {
 		e.Value = value
 	}
 }
+
+// Claimant returns the type of a link, if any, whose Is method may know sentinels that
+// the standard library does not.
+func (e *Error) Claimant() string {
+	root, _, _ := strings.Cut(strings.TrimLeft(e.Type, "*"), "/")
+	if domain := strings.Contains(root, ".") && strings.Contains(e.Type, "/"); e.claims && (domain || strings.HasPrefix(root, "main.")) {
+		return e.Type
+	}
+	for _, inner := range e.Wraps {
+		if claimant := inner.Claimant(); claimant != "" {
+			return claimant
+		}
+	}
+	return ""
+}
+
+func sentinelName(err error) string { return typeName(reflect.TypeOf(err)) + ": " + err.Error() }
 
 func typeName(t reflect.Type) string {
 	if t.Kind() == reflect.Pointer {
@@ -129,7 +151,7 @@ func (e *Error) Unwrap() []error {
 // another process.
 func (e *Error) Is(target error) (is bool) {
 	defer func() { _ = recover() }() // a method met a field that JSON did not bring back
-	if slices.Contains(sentinels, target) && slices.Contains(e.Alike, target.Error()) {
+	if len(e.Alike) > 0 && slices.Contains(e.Alike, sentinelName(target)) {
 		return true
 	}
 	if typeName(reflect.TypeOf(target)) != e.Type {

@@ -19,8 +19,8 @@ func (c catalog) Find(ctx context.Context, s mcptasks.Search) ([]mcptasks.Record
 	return under(ctx, c.faultOf("List", noRecord), func() ([]mcptasks.Record, error) { return c.inner.Find(ctx, s) })
 }
 
-func (c catalog) Count(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
-	return under(ctx, c.faultOf("Count", noRecord), func() ([]mcptasks.Count, error) { return c.inner.Count(ctx, namespace) })
+func (c catalog) Counts(ctx context.Context, namespace string) ([]mcptasks.Count, error) {
+	return under(ctx, c.faultOf("Counts", noRecord), func() ([]mcptasks.Count, error) { return c.inner.Counts(ctx, namespace) })
 }
 
 func (c catalog) Endings(ctx context.Context, namespace string, since time.Time) ([]mcptasks.Count, error) {

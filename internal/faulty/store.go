@@ -44,7 +44,7 @@ func Wrap(inner mcptasks.Store) Store {
 	return s
 }
 
-var allMethods = []string{"Create", "Get", "Update", "Journal", "List", "Renew", "Purge", "Watch", "Count", "Endings", "Usage", "Erase"}
+var allMethods = []string{"Create", "Get", "Update", "Journal", "List", "Renew", "Purge", "Watch", "Counts", "Endings", "Usage", "Erase"}
 
 // A store is the [Store] that is no catalog.
 type store struct {

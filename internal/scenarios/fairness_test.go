@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -81,6 +82,20 @@ func TestConcurrency(t *testing.T) {
 		pass(2 * time.Minute)
 		assert.Equal(t, []string{"ann1", "bob1", "cy1", "ann2", "bob2", "ann3", "ann4"}, g.started)
 	})
+	bubble(t, "says so again of a task that wakes and finds no place", func(t *testing.T) {
+		f := newFleet(t, mcptasks.Concurrency(1, 0), mcptasks.ParkAfter(time.Second))
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			return unless(cmp.Or(mcptasks.Sleep(ctx, "nap", 5*time.Second), linger(ctx, time.Minute)), "done")
+		}
+		a := f.add()
+		a.p.start("work", nil)
+		second := a.p.start("work", nil)
+		pass(40 * time.Second)
+		assert.Contains(t, a.task(second).Message, "waiting for a place")
+		assert.Equal(t, mcptasks.StageQueued, a.task(second).Stage())
+		pass(30 * time.Second)
+		assert.Empty(t, a.task(second).Message)
+	})
 	bubble(t, "frees the places of parked tasks and of a dead replica", func(t *testing.T) {
 		f := newFleet(t, mcptasks.Concurrency(1, 0), mcptasks.ParkAfter(time.Second))
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
@@ -111,6 +126,22 @@ func TestOwnersTakeTurnsForWorkers(t *testing.T) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		assert.Equal(t, []string{"bob1", "ann11"}, g.started[10:12])
+	})
+	bubble(t, "whatever tools they call", func(t *testing.T) {
+		c, g := newCluster(t), &gauge{}
+		front, worker := g.replica(c, 0), g.replica(c, 1)
+		for n, tool := range []string{"a", "a", "a", "b", "c"} {
+			front.tool(tool, g.handler, mcptasks.Resumable())
+			front.caller(modern, "ann").start(tool, obj{"n": n + 1})
+			pass(time.Millisecond)
+		}
+		for _, tool := range []string{"a", "b", "c"} {
+			worker.tool(tool, g.handler, mcptasks.Resumable())
+		}
+		pass(2 * time.Second)
+		submitAll(front, "bob", 2)
+		pass(2 * time.Minute)
+		assert.Equal(t, []string{"ann1", "bob1", "ann2", "bob2", "ann3", "ann4", "ann5"}, g.started)
 	})
 }
 

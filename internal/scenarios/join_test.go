@@ -314,7 +314,7 @@ func TestCallJoinsAcrossARenaming(t *testing.T) {
 
 func TestCallJoinsWhereThereIsNoRoomForAnother(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
-		p := newShop(t, mcptasks.JoinRepeats()).add(mcptasks.WithLimits(mcptasks.Limits{RequestBytes: 8 << 20})).p
+		p := newShop(t, mcptasks.JoinRepeats()).add(mcptasks.WithLimits(mcptasks.Limits{RequestMemory: 8 << 20})).p
 		order := func(i int) obj { return obj{"seconds": 99, "i": i, "note": strings.Repeat("x", 300<<10)} }
 		id, refusal := p.start("order", order(0)), ""
 		for i := 1; refusal == "" && i < 20; i++ {

@@ -80,7 +80,7 @@ func holding(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult,
 }
 
 func TestRequestsOfRunningTasksAreLimited(t *testing.T) {
-	limit := mcptasks.WithLimits(mcptasks.Limits{RequestBytes: 200_000})
+	limit := mcptasks.WithLimits(mcptasks.Limits{RequestMemory: 200_000})
 	args := obj{"text": strings.Repeat("x", 27_000)} // which takes up about 58,000 bytes
 	bubble(t, "in all and per owner", func(t *testing.T) {
 		w := newWorld(t, ownerByToken, limit)
@@ -143,7 +143,7 @@ func TestRequestIsCountedAsWhatItTakesUp(t *testing.T) {
 		"words": many(`"some word"`), "lists": many("[[]]"), "one wide object": wide,
 	} {
 		bubble(t, name, func(t *testing.T) {
-			small := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{RequestBytes: 1}))
+			small := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{RequestMemory: 1}))
 			refusal := small.peer(modern).call("sleep", obj{"value": value}).str("error", "message")
 			counted, err := strconv.Atoi(regexp.MustCompile(`\d+$`).FindString(refusal))
 			require.NoError(t, err, refusal)

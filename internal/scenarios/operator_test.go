@@ -36,7 +36,7 @@ func TestInspect(t *testing.T) {
 		f := newFleet(t)
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
 			_, err := mcptasks.Retry(ctx, "submit", mcptasks.Backoff{First: 2 * time.Second, Max: 2 * time.Second}, func(ctx context.Context) (string, error) {
-				if mcptasks.Try(ctx) == 1 {
+				if mcptasks.TryNumber(ctx) == 1 {
 					return "", errBank
 				}
 				return "SECRET", linger(ctx, 10*time.Second)
@@ -90,8 +90,8 @@ func TestStagesInListsAndCounts(t *testing.T) {
 		}
 		for filter, want := range map[mcptasks.Filter][]string{
 			{Stage: mcptasks.StageToolError}: ids[1:3], {Stage: mcptasks.StageSucceeded}: ids[:1], {Status: mcp.TaskStatusCompleted}: ids[:3],
-			{Stage: mcptasks.StageWaiting}: ids[3:4], {Tool: "work", Newest: true}: {ids[2], ids[1]}, {Stage: "none"}: nil,
-			{Newest: true, AfterCreatedAt: r.task(ids[2]).CreatedAt, AfterID: ids[2]}: {ids[1], ids[0]},
+			{Stage: mcptasks.StageWaiting}: ids[3:4], {Tool: "work", NewestFirst: true}: {ids[2], ids[1]}, {Stage: "none"}: nil,
+			{NewestFirst: true, AfterCreatedAt: r.task(ids[2]).CreatedAt, AfterID: ids[2]}: {ids[1], ids[0]},
 		} {
 			var listed []string
 			for task, err := range r.tasks.List(t.Context(), filter) {

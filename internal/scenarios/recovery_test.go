@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -118,6 +119,45 @@ func TestAStalledStoreCostsNoTask(t *testing.T) {
 	}
 }
 
+func TestOneStalledLeaseCostsNoTask(t *testing.T) {
+	bubble(t, "though it holds up the renewal of the rest", func(t *testing.T) {
+		c := newCluster(t)
+		store := &lockedLease{Catalog: c.store.(mcptasks.Catalog)}
+		c.store = store
+		a, _ := c.add(), c.add()
+		var last string
+		for range 3 {
+			last = a.p.start("sleep", obj{"seconds": 9999})
+			pass(2 * time.Second)
+		}
+		pass(time.Second)
+		store.lock.Store(&leaseLock{last, time.Now().Add(25 * time.Second)})
+		pass(time.Minute)
+		assert.EqualValues(t, 3, a.tasks.Stats().Running)
+	})
+}
+
+// A lockedLease makes each renewal that names one task wait until a time.
+type lockedLease struct {
+	mcptasks.Catalog
+	lock atomic.Pointer[leaseLock]
+}
+
+type leaseLock struct {
+	id    string
+	until time.Time
+}
+
+func (l *lockedLease) Renew(ctx context.Context, ns string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
+	lock := l.lock.Load()
+	if lock != nil && slices.ContainsFunc(held, func(s mcptasks.Stamp) bool { return s.ID == lock.id }) {
+		if err := linger(ctx, time.Until(lock.until)); err != nil {
+			return nil, err
+		}
+	}
+	return l.Catalog.Renew(ctx, ns, held, lease)
+}
+
 func TestOnlyTheCulpritIsFailedForItsCrashes(t *testing.T) {
 	// run serves until a task has failed, with a new process after each crash.
 	run := func(t *testing.T, healthy int, work func(*fleet, context.Context, func()) error) (replica, time.Duration) {
@@ -158,20 +198,24 @@ func TestOnlyTheCulpritIsFailedForItsCrashes(t *testing.T) {
 			assert.Equal(t, map[string]mcptasks.Stage{"work": mcptasks.StageFailed, "healthy": mcptasks.StageRunning}[task.Tool], task.Stage())
 		}
 	})
-	bubble(t, "not one that gets further", func(t *testing.T) {
-		r, _ := run(t, 0, func(f *fleet, ctx context.Context, crash func()) error {
-			for i := range 8 {
+	bubble(t, "not one that gets further, nor its neighbours", func(t *testing.T) {
+		r, _ := run(t, 20, func(f *fleet, ctx context.Context, crash func()) error {
+			for i := range 12 {
 				before := len(f.effects.all())
 				if err := f.effect(ctx, fmt.Sprint(i)); err != nil {
 					return err
 				}
 				if len(f.effects.all()) > before {
+					time.Sleep(time.Second)
 					crash()
 				}
 			}
 			return nil
 		})
-		assert.Equal(t, mcptasks.StageSucceeded, r.stored()[0].Stage())
+		pass(time.Minute)
+		for _, task := range r.stored() {
+			assert.Equal(t, map[string]mcptasks.Stage{"work": mcptasks.StageSucceeded, "healthy": mcptasks.StageRunning}[task.Tool], task.Stage())
+		}
 	})
 }
 
@@ -230,6 +274,56 @@ func TestTroubleAtADeploy(t *testing.T) {
 		require.NoError(t, a.shutdown(time.Second))
 		pass(2 * time.Second)
 		requireFailed(t, b, id, "region")
+	})
+	needsRegion := func(r replica, before handlerFunc) {
+		r.s.AddTools(r.tasks.Tool(mcp.NewTool("work", mcp.WithString("region", mcp.Required())),
+			func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				if _, err := before(ctx); err != nil {
+					return nil, err
+				}
+				_, err := req.RequireString("region")
+				return mcp.NewToolResultErrorFromErr("bad call", err), nil
+			}, mcptasks.Resumable()))
+	}
+	bubble(t, "one that only the handler checks", func(t *testing.T) {
+		f, a, id := start(t)
+		b := f.cluster.add()
+		needsRegion(b, func(context.Context) (*mcp.CallToolResult, error) { return text("nothing") })
+		require.NoError(t, a.shutdown(time.Second))
+		pass(2 * time.Second)
+		requireFailed(t, b, id, `now requires the argument "region"`)
+	})
+	bubble(t, "but not one that the call always lacked", func(t *testing.T) {
+		c := newCluster(t)
+		a, b := c.add(), c.add()
+		for _, r := range []replica{a, b} {
+			needsRegion(r, func(ctx context.Context) (*mcp.CallToolResult, error) { return nil, linger(ctx, 10*time.Second) })
+		}
+		id := a.p.start("work", obj{})
+		require.NoError(t, a.shutdown(time.Second))
+		pass(time.Minute)
+		assert.Equal(t, mcptasks.StageToolError, b.task(id).Stage())
+	})
+	bubble(t, "a step's value of another type", func(t *testing.T) {
+		f, a, id := start(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			_, err := mcptasks.Step(ctx, "submit", func(context.Context) (int, error) { return 1, nil })
+			return mcp.NewToolResultErrorFromErr("sorry", err), nil
+		}
+		requireFailed(t, f.redeploy(a), id, "does not fit int")
+	})
+	bubble(t, "no workers anywhere", func(t *testing.T) {
+		f, a, id := start(t)
+		b := f.redeploy(a, mcptasks.WithWorkers(0))
+		pass(20 * time.Second)
+		assert.Equal(t, mcptasks.StageStranded, b.task(id).Stage())
+		assert.Regexp(t, "level=WARN.*WithWorkers", b.log.String())
+	})
+	bubble(t, "a key that nobody has", func(t *testing.T) {
+		f, a, _ := start(t, mcptasks.WithEncryption(make([]byte, 32)))
+		b := f.redeploy(a)
+		pass(20 * time.Second)
+		assert.Regexp(t, "level=WARN.*WithEncryption", b.log.String())
 	})
 	bubble(t, "middleware that answers by itself", func(t *testing.T) {
 		f, a, id := start(t)

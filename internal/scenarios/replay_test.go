@@ -137,6 +137,12 @@ type declinedError struct{ Code int }
 
 func (e *declinedError) Error() string { return fmt.Sprint("declined with ", e.Code) }
 
+// A statusError says what it is by a method, from a field that JSON does not see.
+type statusError struct{ status int }
+
+func (e statusError) Error() string        { return "the API refused" }
+func (e statusError) Is(target error) bool { return target == errBank && e.status == 402 }
+
 var errBank = errors.New("the bank said no")
 
 func TestFailuresAreReplayed(t *testing.T) {
@@ -161,6 +167,27 @@ func TestFailuresAreReplayed(t *testing.T) {
 		works = true
 		assert.Equal(t, "the bank said no: declined with 51; code 51", f.crash(a).p.outcome(id).text())
 		assert.Equal(t, []string{"card", "invoice"}, f.effects.all())
+	})
+	pay := func(t *testing.T, options ...any) (first replica, result string) {
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			_, card := mcptasks.Step(ctx, "card", func(context.Context) (bool, error) { return false, statusError{402} })
+			_, other := mcptasks.Step(ctx, "other", func(context.Context) (bool, error) { return false, statusError{500} })
+			return unless(linger(ctx, time.Minute), "%v %v", errors.Is(card, errBank), errors.Is(other, errBank))
+		}
+		a := f.add(options...)
+		id := a.p.start("work", nil)
+		pass(0)
+		return a, f.redeploy(a).p.outcome(id).text()
+	}
+	bubble(t, "an error whose method claims a sentinel", func(t *testing.T) {
+		a, result := pay(t, mcptasks.WithSentinels(errBank))
+		assert.Equal(t, "true false", result)
+		assert.NotContains(t, a.log.String(), "WithSentinels")
+	})
+	bubble(t, "the same, if nobody has named any", func(t *testing.T) {
+		a, _ := pay(t)
+		assert.Regexp(t, "level=WARN.*statusError.*WithSentinels", a.log.String())
 	})
 	bubble(t, "a loop that tries a step, and one inside it, again", func(t *testing.T) {
 		f := newFleet(t)
@@ -286,29 +313,58 @@ func TestALargeJournalResumesOverASlowLink(t *testing.T) {
 	})
 }
 
-func TestProgressNeverGoesBackInReplay(t *testing.T) {
-	bubble(t, "8 of 20", func(t *testing.T) {
+func TestAReplayKeepsNoValueThatItHasUsed(t *testing.T) {
+	bubble(t, "of 6 tasks with 1 MB each", func(t *testing.T) {
 		f := newFleet(t)
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
-			for i := 1; i <= 20; i++ {
-				if err := cmp.Or(f.effect(ctx, fmt.Sprint(i)), linger(ctx, time.Second)); err != nil {
+			for i := range 10 {
+				if _, err := mcptasks.Step(ctx, fmt.Sprint(i), func(context.Context) (string, error) { return strings.Repeat("x", 1e5), nil }); err != nil {
 					return nil, err
 				}
-				mcptasks.Progress(ctx, float64(i), 20, "")
 			}
-			return text("done")
+			f.effects.add("arrived")
+			return unless(linger(ctx, time.Hour), "done")
 		}
 		a := f.add()
-		id := a.p.start("work", nil)
-		pass(8500 * time.Millisecond)
-		b := f.redeploy(a)
-		var shown []float64
-		for task := b.task(id); !task.Status.IsTerminal(); task = b.task(id) {
-			shown = append(shown, task.Progress)
-			pass(time.Second)
+		for range 6 {
+			a.p.start("work", nil)
 		}
-		assert.Equal(t, []float64{8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, slices.Compact(shown))
+		pass(0)
+		before := liveHeap()
+		f.redeploy(a)
+		require.Len(t, f.effects.all(), 12)
+		assert.Less(t, liveHeap()-before, 1<<20)
 	})
+}
+
+func TestProgressNeverGoesBackInReplay(t *testing.T) {
+	for name, grows := range map[string]bool{"8 of 20": false, "with a new step at the top": true} {
+		bubble(t, name, func(t *testing.T) {
+			f := newFleet(t)
+			f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+				if grows && len(f.effects.all()) > 0 {
+					assert.NoError(t, f.effect(ctx, "new"))
+				}
+				for i := 1; i <= 20; i++ {
+					if err := cmp.Or(f.effect(ctx, fmt.Sprint(i)), linger(ctx, time.Second)); err != nil {
+						return nil, err
+					}
+					mcptasks.Progress(ctx, float64(i), 20, "")
+				}
+				return text("done")
+			}
+			a := f.add()
+			id := a.p.start("work", nil)
+			pass(8500 * time.Millisecond)
+			b := f.redeploy(a)
+			var shown []float64
+			for task := b.task(id); !task.Status.IsTerminal(); task = b.task(id) {
+				shown = append(shown, task.Progress)
+				pass(time.Second)
+			}
+			assert.Equal(t, []float64{8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, slices.Compact(shown))
+		})
+	}
 }
 
 func TestUnknownStateIsKept(t *testing.T) {

@@ -20,10 +20,12 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// serverRules holds each MUST and SHOULD that the specifications have for a server with
-// tasks, in our words, with the tests that hold us to it. A rule with a departure is not
-// kept in full, and docs/hosts.md says why, in a row that has those words.
-var serverRules = map[string][]struct{ rule, tests, departure string }{
+// rules holds each MUST and SHOULD that the specifications have for one side, in our
+// words, with the tests that hold us to it. A rule with a departure is not kept in full,
+// and docs/hosts.md says why, in a row that has those words.
+type rules map[string][]struct{ rule, tests, departure string }
+
+var serverRules = rules{
 	"the Tasks extension": {
 		{"support is declared by an empty object", "TestExtensionIsAdvertised", ""},
 		{"no handle for a request that does not declare it, whatever came before", "TestHandleNeedsThisRequestsDeclaration", ""},
@@ -97,7 +99,9 @@ var serverRules = map[string][]struct{ rule, tests, departure string }{
 	},
 }
 
-func TestEachRuleForAServerHasATest(t *testing.T) {
+func TestEachRuleForAServerHasATest(t *testing.T) { serverRules.check(t) }
+
+func (all rules) check(t *testing.T) {
 	var sources strings.Builder
 	files, err := filepath.Glob("*_test.go")
 	require.NoError(t, err)
@@ -111,7 +115,7 @@ func TestEachRuleForAServerHasATest(t *testing.T) {
 	require.NoError(t, err)
 	_, departures, found := strings.Cut(string(page), "## Departures")
 	require.True(t, found)
-	for specification, rules := range serverRules {
+	for specification, rules := range all {
 		for _, r := range rules {
 			for test := range strings.FieldsSeq(r.tests) {
 				assert.Contains(t, declared, "func "+test, "%s: %s", specification, r.rule)

@@ -78,7 +78,7 @@ func TestRetry(t *testing.T) {
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
 			mcptasks.Progress(ctx, 1, 2, "submitting")
 			_, err := mcptasks.Retry(ctx, "submit", b, func(ctx context.Context) (int, error) {
-				f.effects.add(fmt.Sprintf("%d at %v", mcptasks.Try(ctx), time.Since(began).Truncate(time.Minute)))
+				f.effects.add(fmt.Sprintf("%d at %v", mcptasks.TryNumber(ctx), time.Since(began).Truncate(time.Minute)))
 				return 0, fault(ctx)
 			})
 			return unless(cmp.Or(err, linger(ctx, time.Minute)), "submitted")
@@ -112,7 +112,7 @@ func TestRetry(t *testing.T) {
 		bubble(t, name, func(t *testing.T) {
 			f := newFleet(t)
 			failing(f, mcptasks.Backoff{Timeout: 7 * time.Minute}, func(ctx context.Context) error {
-				if mcptasks.Try(ctx) > 1 {
+				if mcptasks.TryNumber(ctx) > 1 {
 					return nil
 				}
 				return c.first(ctx)
@@ -257,7 +257,7 @@ func TestWaitsWorkInPlaceWithoutDurability(t *testing.T) {
 	work := func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		began := time.Now()
 		tries, err := mcptasks.Retry(ctx, "flaky", mcptasks.Backoff{First: time.Second, Max: time.Second}, func(ctx context.Context) (int, error) {
-			if try := mcptasks.Try(ctx); try == 3 {
+			if try := mcptasks.TryNumber(ctx); try == 3 {
 				return try, nil
 			}
 			return 0, errBank

@@ -236,7 +236,7 @@ const pause = 400 * time.Millisecond
 func (a *attempt) retry(ctx context.Context, n *node, at spot) lesson {
 	backoff := mcptasks.Backoff{Tries: n.count, First: pause, Timeout: n.timeout}
 	p, err := mcptasks.Retry(ctx, at.name(n), backoff, func(ctx context.Context) (product, error) {
-		try := mcptasks.Try(ctx)
+		try := mcptasks.TryNumber(ctx)
 		if before := at.inTry(try - 1).visit(n); try > 1 && !a.over() {
 			a.ledger.learned(before, "a failure")
 			a.ledger.lasted(before, pause)

@@ -58,3 +58,10 @@ func NeedsInput(response mcp.JSONRPCMessage) bool {
 	result, _ := success.Result.(*mcp.CallToolResult)
 	return result != nil && result.NeedsInput()
 }
+
+// IsToolError reports whether a response to a call is a result with isError.
+func IsToolError(response mcp.JSONRPCMessage) bool {
+	success, _ := response.(mcp.JSONRPCResponse)
+	result, _ := success.Result.(*mcp.CallToolResult)
+	return result != nil && result.IsError
+}

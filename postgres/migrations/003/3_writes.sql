@@ -1,17 +1,19 @@
 -- Writes come in batches of one namespace, as an array for each column.
 
--- Begins the transaction of a write, whatever the session's defaults. Its plans
+-- Sets up a new transaction for a write, whatever the session's defaults. Its plans
 -- are made once and may be made for empty tables, so they must go by index.
 -- Nobody cancels a write, so it gives up on a lock about when its caller has.
 CREATE PROCEDURE mcptasks.begin_write() LANGUAGE plpgsql AS $$
+DECLARE
+    _ignored text;
 BEGIN
-    COMMIT;
-    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    SET LOCAL enable_seqscan = off;
-    SET LOCAL enable_bitmapscan = off;
-    SET LOCAL plan_cache_mode = force_generic_plan;
-    SET LOCAL jit = off;
-    SET LOCAL lock_timeout = '10s';
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    _ignored := set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
+        || set_config('plan_cache_mode', 'force_generic_plan', true) || set_config('jit', 'off', true)
+        || set_config('lock_timeout', '10s', true);
 END $$;
 
 -- A procedure commits before it notifies, because PostgreSQL lets only one
@@ -241,8 +243,8 @@ END $$;
 -- As update_tasks, for the commonest write by far: a holder's small step or
 -- progress, which leaves phase, lease, status and marks alone. A call costs mostly
 -- the setting up of its expressions and triggers, and this one has few: it leaves
--- its bytes for the next full write to tally. A null state stays as it is, and a
--- null entry is none.
+-- its bytes for the next full write to tally. A null state stays as it is, a null
+-- entry is none, and an empty stamp is not announced.
 CREATE PROCEDURE mcptasks.advance_tasks(
     _namespace text, _channel text, _ids text[], _read_versions bigint[], _read_due_ats timestamptz[],
     _updated_ats timestamptz[], _messages text[], _progresses double precision[], _totals double precision[],
@@ -254,7 +256,7 @@ DECLARE
     _ignored text;
 BEGIN
     CALL mcptasks.begin_write();
-    SET LOCAL mcptasks_write.untallied = on;
+    _ignored := set_config('mcptasks_write.untallied', 'on', true);
     WITH advanced AS (
         UPDATE mcptasks.tasks t SET version = version + 1, marked_version = version + 1, updated_at = _updated_ats[n],
             message = _messages[n], progress = _progresses[n], total = _totals[n], state = coalesce(_states[n], state),
@@ -270,12 +272,15 @@ BEGIN
     )
     SELECT ARRAY(SELECT n FROM advanced) INTO _written;
 
-    IF mcptasks.may_commit() THEN
-        COMMIT;
+    IF '' <> ANY (_stamps) THEN
+        IF mcptasks.may_commit() THEN
+            COMMIT;
+        END IF;
+        FOREACH _place IN ARRAY _written LOOP
+            CONTINUE WHEN _stamps[_place] = '';
+            _ignored := pg_notify(_channel, _stamps[_place]);
+        END LOOP;
     END IF;
-    FOREACH _place IN ARRAY _written LOOP
-        _ignored := pg_notify(_channel, _stamps[_place]);
-    END LOOP;
     _now := clock_timestamp();
 END $$;
 
