@@ -3,14 +3,18 @@ package mcptasks
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
 )
 
-const sweepBatch = 1000
+const (
+	sweepBatch = 1000
+	// dueBatch is larger, because a store may have to sort all that are due for each page.
+	dueBatch = 10_000
+)
 
 var unfinished = []Phase{PhaseQueued, PhaseHeld, PhaseOpen}
 
@@ -54,7 +58,7 @@ func (s *sweeper) run() {
 
 func (s *sweeper) sweep(round int) error {
 	var certain, lapsed []*Record
-	for rec, err := range s.repo.records(s.life.accepting, Query{Phases: unfinished, Due: true, Limit: sweepBatch}) {
+	for rec, err := range s.repo.records(s.life.accepting, Query{Phases: unfinished, Due: true, Limit: dueBatch}) {
 		if err != nil {
 			return err
 		}
@@ -86,32 +90,40 @@ func (s *sweeper) giveHoldersAChance(lapsed []*Record) error {
 	for i, rec := range lapsed {
 		probes[i] = Stamp{ID: rec.ID, Phase: PhaseHeld, Epoch: -1}
 	}
-	for some := range slices.Chunk(probes[1:], sweepBatch) { // any one may hold up the renewal of all
-		if _, err := s.repo.renew(ctx, some, s.lease, s.lease); err != nil {
-			return err
+	began := time.Now()
+	for calm, prompt, unprobed := began, 0, probes; ; {
+		// Each lease is probed once, since any one may hold up the renewal of all.
+		some := probes[:1]
+		if len(unprobed) > 0 {
+			some = unprobed[:min(len(unprobed), sweepBatch)]
+			unprobed = unprobed[len(some):]
 		}
-	}
-	for began, prompt := time.Now(), 0; ; {
 		asked := time.Now()
-		if _, err := s.repo.renew(ctx, probes[:1], s.lease, s.lease); err != nil {
+		if _, err := s.repo.renew(ctx, some, s.lease, s.lease); err != nil {
 			return err
 		}
 		prompt++
 		switch took := time.Since(asked); {
-		case took > s.lease/2:
+		case took > s.lease/2 && len(some) == 1:
 			return errStore
-		case took > s.lease/20 && time.Since(began) < s.lease: // after that it is just a slow store
-			prompt = 0
-		case prompt == 4:
+		case took > s.lease/20 && (time.Since(began) < s.lease || len(some) > 1): // after that it is just a slow store
+			calm, prompt = time.Now(), 0
+		case len(unprobed) > 0:
+			continue
+		case prompt >= 4 && time.Since(calm) >= 3*s.lease/50:
 			return nil
 		}
-		async.Sleep(ctx, s.lease/50, nil)
+		if !async.Sleep(ctx, s.lease/50, nil) {
+			return ctx.Err()
+		}
 	}
 }
 
 func (s *sweeper) lapseAll(due []*Record, crowd bool) {
 	var lapses sync.WaitGroup
 	defer lapses.Wait()
+	// In an order of its own, so that sweepers share the work instead of each doing all.
+	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
 	slots := make(chan struct{}, 256) // enough for a store to commit them together
 	for _, rec := range due {
 		if !async.Send(s.life.accepting, slots) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
@@ -58,36 +59,47 @@ func BenchmarkReplicasSeen(b *testing.B) {
 // BenchmarkReplicasTakeover times from a signal to a replica until others hold
 // all its tasks, with the default lease.
 func BenchmarkReplicasTakeover(b *testing.B) {
+	terminate := func(r replica) { _ = r.Terminate() }
 	for _, fault := range []struct {
-		name  string
-		tasks int
-		stop  func(replica)
+		name    string
+		tasks   int
+		stop    func(replica)
+		fixture func(testing.TB, ...string) *harness.Process
 	}{
-		{"kill/tasks=1", 1, replica.Kill},
-		{"kill/tasks=1000", 1000, replica.Kill},
-		{"kill/tasks=10000", 10_000, replica.Kill},
-		{"terminate/tasks=1", 1, func(r replica) { _ = r.Terminate() }},
-		{"terminate/tasks=1000", 1000, func(r replica) { _ = r.Terminate() }},
-		{"terminate/tasks=10000", 10_000, func(r replica) { _ = r.Terminate() }},
+		{"kill/tasks=1", 1, replica.Kill, harness.Fixture},
+		{"kill/tasks=1000", 1000, replica.Kill, harness.Fixture},
+		{"kill/tasks=10000", 10_000, replica.Kill, harness.Fixture},
+		{"released/kill/tasks=10000", 10_000, replica.Kill, harness.ReleasedFixture},
+		{"terminate/tasks=1", 1, terminate, harness.Fixture},
+		{"terminate/tasks=1000", 1000, terminate, harness.Fixture},
+		{"terminate/tasks=10000", 10_000, terminate, harness.Fixture},
 	} {
 		b.Run(fault.name, func(b *testing.B) {
-			c := newCluster(b, newPostgresDatabase(b), "-auth", "-max-per-owner", "10000")
-			c.ctx = b.Context()
-			c.start()
-			c.start()
+			database := newPostgresDatabase(b)
+			c := &cluster{TB: b, ctx: b.Context(), pool: connectPostgres(b, database)} // with no store, which would migrate the schema
+			launch := func() replica {
+				p := fault.fixture(b, "-store", database, "-stateless", "-auth", "-max-per-owner", "10000")
+				return replica{p, harness.NewClient(p.URL, harness.WithBearer("ann.x"))}
+			}
+			launch()
+			launch()
 			var waits []time.Duration
 			for b.Loop() {
-				doomed := c.start()
-				for range fault.tasks {
-					c.call(doomed, "steps", harness.Args{"n": 1, "seconds": 3600})
-				}
+				doomed := launch()
+				inParallel(fault.tasks, func() {
+					_, err := doomed.Call(c.ctx, "steps", harness.Args{"n": 1, "seconds": 3600})
+					assert.NoError(b, err)
+				})
 				start := time.Now()
 				fault.stop(doomed)
+				var lapsed time.Time
+				require.NoError(b, c.pool.QueryRow(c.ctx, "SELECT coalesce(max(due_at), now()) FROM mcptasks.leases WHERE epoch = 1").Scan(&lapsed))
 				c.until("all are resumed", func() bool {
 					time.Sleep(time.Duration(fault.tasks) * 10 * time.Microsecond) // or counting would slow the takeover
 					return c.count("mcptasks.leases WHERE epoch > 1") == fault.tasks
 				})
 				waits = append(waits, time.Since(start))
+				b.ReportMetric(max(time.Since(lapsed), 0).Seconds(), "s-after-lease")
 				_, err := c.pool.Exec(c.ctx, "DELETE FROM mcptasks.tasks")
 				require.NoError(b, err)
 			}
