@@ -9,7 +9,7 @@ require (
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
-	github.com/mcptasks/mcptasks v0.0.0-20261226105813-e671d82e1290
+	github.com/mcptasks/mcptasks v0.0.0-20261226131311-00dbd0cec9d6
 	github.com/stretchr/testify v1.12.1
 )
 
