@@ -146,7 +146,7 @@ func (q *queue) readUnread(ctx context.Context) {
 	q.reading(func(learn func(*Record)) {
 		for id := range unread {
 			rec, err := q.repo.load(ctx, id)
-			if errors.Is(err, errStore) {
+			if errors.Is(err, errStore) && !errors.Is(err, errMissingKey) {
 				return
 			}
 			if delete(unread, id); err == nil {

@@ -89,7 +89,7 @@ func (r *repository) storeError(ctx context.Context, action string, err error) e
 	}
 	r.monitor.storeErrors.Add(1)
 	if errors.Is(err, errMissingKey) {
-		r.monitor.warnOnce("mcptasks: " + errMissingKey.Error() + "; add that key to WithEncryption")
+		r.monitor.warnOnce(missingKeyWarning)
 		return errMissingKey
 	}
 	r.monitor.logger.ErrorContext(ctx, "mcptasks: the store failed", "action", action, "error", err)
@@ -255,6 +255,9 @@ func (r *repository) paged(ctx context.Context, size int, next func(context.Cont
 			}
 			for i := range page {
 				last = &page[i]
+				if lacksKey(last) {
+					r.monitor.warnOnce(missingKeyWarning)
+				}
 				if !yield(last, nil) {
 					return
 				}

@@ -47,6 +47,8 @@ var errMissingKey = &wire.Error{
 	Cause:   errStore,
 }
 
+var missingKeyWarning = "mcptasks: " + errMissingKey.Error() + "; add that key to WithEncryption"
+
 // A vault is a catalog that encrypts on the way in and decrypts on the way out.
 // Without keys it only refuses what is encrypted.
 type vault struct {
@@ -165,6 +167,9 @@ func (v vault) openedPage(page []Record, err error) ([]Record, error) {
 	}
 	return page, err
 }
+
+// lacksKey reports whether a record of a page was left sealed for want of its key.
+func lacksKey(rec *Record) bool { return isSealed(rec) && rec.Message == errMissingKey.Error() }
 
 func (v vault) Create(ctx context.Context, rec Record, journal [][]byte, quota Quota) (Record, error) {
 	journal = v.sealRecord(&rec, journal)

@@ -54,6 +54,7 @@ func askEverything(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolRes
 	_, urlErr := mcptasks.Elicit(ctx, "url", mcp.ElicitationParams{
 		Mode: mcp.ElicitationModeURL, Message: "Sign in", URL: "https://example.com/", ElicitationID: "1",
 	})
+	//nolint:staticcheck // deprecated, and still served
 	_, samplingErr := s.RequestSampling(ctx, mcp.CreateMessageRequest{CreateMessageParams: mcp.CreateMessageParams{
 		Messages: []mcp.SamplingMessage{{Role: mcp.RoleUser, Content: mcp.NewTextContent("Hello")}}, MaxTokens: 9,
 	}})

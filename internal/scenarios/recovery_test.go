@@ -179,6 +179,7 @@ func TestOnlyTheCulpritIsFailedForItsCrashes(t *testing.T) {
 		for id := r.p.start("work", nil); time.Since(began) < 5*time.Minute; pass(100 * time.Millisecond) {
 			if len(crashed) > 0 {
 				<-crashed
+				go r.shutdown(0) //nolint:errcheck // it is cut off, and would only go on failing to renew its leases
 				r = boot()
 			} else if rec, _ := f.store.Get(t.Context(), "", id); rec.Phase == mcptasks.PhaseEnded {
 				break
@@ -321,9 +322,11 @@ func TestTroubleAtADeploy(t *testing.T) {
 	})
 	bubble(t, "a key that nobody has", func(t *testing.T) {
 		f, a, _ := start(t, mcptasks.WithEncryption(make([]byte, 32)))
-		b := f.redeploy(a)
+		beside := f.redeploy(a)
+		later := f.add() // it hears no news of the task, and meets it only in listings
 		pass(20 * time.Second)
-		assert.Regexp(t, "level=WARN.*WithEncryption", b.log.String())
+		assert.Regexp(t, "level=WARN.*WithEncryption", beside.log.String())
+		assert.Regexp(t, "level=WARN.*WithEncryption", later.log.String())
 	})
 	bubble(t, "middleware that answers by itself", func(t *testing.T) {
 		f, a, id := start(t)
