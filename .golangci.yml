@@ -24,6 +24,10 @@ linters:
   exclusions:
     presets: [std-error-handling]
     paths: [node_modules]
+    rules:
+      - linters: [unparam] # a function in a table of cases has the table's type
+        path: _test\.go
+        text: '\$\d+ - result'
 formatters:
   enable: [gofmt, goimports]
   settings:
