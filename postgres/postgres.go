@@ -47,15 +47,15 @@ type Store struct {
 	// queue here, where a burst of them cannot make the background work late.
 	turns, commits, edits gate
 
-	reads     lane[*reading]
-	journals  lane[*journalReading]
-	creations lane[*creation]
-	swaps     lane[*swap]
-	advances  lane[*swap]
-	erasures  lane[erasure]
-	kept      keptRecords
-	reserve   reserve
-	feeds     feeds
+	reads     *lane[*reading]
+	journals  *lane[*journalReading]
+	creations *lane[*creation]
+	swaps     *lane[*swap]
+	advances  *lane[*swap]
+	erasures  *lane[erasure]
+	kept      *keptRecords
+	reserve   *reserve
+	feeds     *feeds
 }
 
 var (
@@ -103,13 +103,13 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.schema)
 	}
 	s.turns, s.commits, s.edits = make(gate, pool.Config().MaxConns), make(gate, maxCommits), make(gate, maxEdits)
-	s.reads.width, s.reads.send = 2, s.sendReadings
-	s.journals.width, s.journals.send = 1, s.sendJournalReadings
-	s.creations.width, s.creations.send = 1, s.sendCreations
-	s.swaps.width, s.swaps.send = 1, s.sendSwaps
-	s.advances.width, s.advances.send = 1, s.sendAdvances
-	s.erasures.width, s.erasures.send = 1, s.sendErasures
-	s.feeds.source = s.follow
+	s.reads = &lane[*reading]{width: 2, send: s.sendReadings}
+	s.journals = &lane[*journalReading]{width: 1, send: s.sendJournalReadings}
+	s.creations = &lane[*creation]{width: 1, send: s.sendCreations}
+	s.swaps = &lane[*swap]{width: 1, send: s.sendSwaps}
+	s.advances = &lane[*swap]{width: 1, send: s.sendAdvances}
+	s.erasures = &lane[erasure]{width: 1, send: s.sendErasures}
+	s.kept, s.reserve, s.feeds = &keptRecords{}, &reserve{}, &feeds{source: s.follow}
 	config := pool.Config().ConnConfig
 	s.replan, s.unprepared = config.DefaultQueryExecMode, config.DefaultQueryExecMode
 	if s.replan == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0 {

@@ -125,9 +125,9 @@ func (s *Store) tryUpdate(ctx context.Context, namespace, id string, edit func(*
 		}
 	}
 
-	w, lane := newSwap(read, &e), &s.swaps
+	w, lane := newSwap(read, &e), s.swaps
 	if w.onlyAdvances() {
-		lane = &s.advances
+		lane = s.advances
 	}
 	if err := lane.do(ctx, w); err != nil && !hasCode(err, deadlockDetected) {
 		return nil, fmt.Errorf("postgres: updating a task: %w", err)
