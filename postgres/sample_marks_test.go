@@ -18,7 +18,7 @@ import (
 	"github.com/mcptasks/mcptasks/postgres"
 )
 
-// From v2.sql on, a sample has a second schema, with the states that take marks: a
+// From marks-v2.sql on, a sample has a second schema, with the states that take marks: a
 // task that has a key and is parked, one that waits for a place, and one that has
 // ended and is owed its end function.
 
@@ -64,7 +64,7 @@ func writeMarks(t *testing.T, pool *pgxpool.Pool) {
 
 func TestStoredMarks(t *testing.T) {
 	pool := connect(t, database(t))
-	dump, err := os.ReadFile("testdata/v2.sql")
+	dump, err := os.ReadFile("testdata/marks-v2.sql")
 	require.NoError(t, err)
 	exec(t, pool, string(dump))
 	pool.Reset() // the dump changes its session's settings

@@ -23,7 +23,7 @@ import (
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 )
 
-var newSample = flag.String("write-sample", "", "write a sample of the current format to this new file, such as testdata/v2.sql")
+var newSample = flag.String("write-sample", "", "write a sample of the current format to this new file, such as testdata/marks-v3.sql")
 
 // sampleTools has a tool for each state that a stored task can be in.
 var sampleTools = map[string]mcp.TaskStatus{
@@ -180,7 +180,7 @@ func TestWriteSample(t *testing.T) {
 
 // Every release must open what each earlier one stored.
 func TestStoredSamples(t *testing.T) {
-	samples, err := filepath.Glob("testdata/v*.sql")
+	samples, err := filepath.Glob("testdata/*.sql")
 	require.NoError(t, err)
 	require.NotEmpty(t, samples)
 	pgtest.URL(t) // keeps the server between subtests
