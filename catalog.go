@@ -29,7 +29,7 @@ type Catalog interface {
 	// that it leaves out, nor, when it asks for StageQueued, with those asleep.
 	Find(ctx context.Context, s Search) ([]Record, error)
 
-	// Count returns how many records a namespace has of each tool in each stage,
+	// Counts returns how many records a namespace has of each tool in each stage,
 	// in any order and without zeros. It may include expired records until they
 	// are purged. Its cost does not grow with the ended records.
 	Counts(ctx context.Context, namespace string) ([]Count, error)
