@@ -61,6 +61,29 @@ func TestNewsThatOvertakesAReply(t *testing.T) {
 		assert.Equal(t, "done", front.p.outcome(front.p.start("work", nil)).text())
 		assert.Equal(t, []string{"charge"}, f.effects.all())
 	})
+	bubble(t, "a whole attempt before a slow claim", func(t *testing.T) {
+		f := newFleet(t)
+		chargeLater(f)
+		front, slow := f.add(mcptasks.WithWorkers(0)), f.add()
+		var landed list[bool]
+		slow.cable.InflictWhen(held, func(ctx context.Context, call func() error) error {
+			slow.cable.Heal()
+			err := faulty.ArrivesLate(4*time.Second)(ctx, call)
+			landed.add(err == nil)
+			return err
+		}, "Update")
+		pass(time.Second)
+		id := front.p.start("work", nil)
+		pass(time.Millisecond)
+		quick := f.add()
+		pass(time.Second)
+		require.Equal(t, mcptasks.StageRunning, front.task(id).Stage())
+		require.NoError(t, quick.shutdown(2*time.Second))
+		require.Equal(t, mcptasks.StageQueued, front.task(id).Stage())
+		assert.Equal(t, "done", front.p.outcome(id).text())
+		assert.Equal(t, []bool{false}, landed.all(), "the claim rests on a count of crashes that may be out of date")
+		assert.Equal(t, []string{"charge"}, f.effects.all())
+	})
 	bubble(t, "a cancel just after a question", func(t *testing.T) {
 		var events list[string]
 		w, store := newTroubledWorld(t, noteEvents(&events))
