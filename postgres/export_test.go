@@ -9,5 +9,5 @@ import (
 
 // Migrate does what Open does to the schema, with another driver for River.
 func (s *Store) Migrate(ctx context.Context, driver riverdriver.Driver[pgx.Tx]) error {
-	return s.migrate(ctx, driver)
+	return migrator{schema: s.schema, pool: s.pool, logger: s.logger}.migrate(ctx, driver)
 }

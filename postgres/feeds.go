@@ -8,6 +8,15 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
+// Watch implements [mcptasks.Store]. While it cannot listen, for whatever
+// reason, it reports the zero Stamp every second and keeps trying.
+func (s *Store) Watch(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) error {
+	defer s.reserve.open(s.pool)()
+	defer s.feeds.subscribe(namespace, changed)()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
 // feeds lets the calls of Watch and Dispatch for one namespace share a connection,
 // which is open while any of them runs.
 type feeds struct {

@@ -14,12 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
@@ -27,16 +27,11 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-const defaultSchema = "mcptasks"
-
-// schemaName matches the names that River accepts and SQL does not fold.
-var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
-
 // A Store is an [mcptasks.Catalog] and an [mcptasks.Dispatcher] on PostgreSQL.
 // It has nothing to close: shut the manager down, then close the pool.
 type Store struct {
+	schema
 	pool     *pgxpool.Pool
-	schema   string
 	logger   *slog.Logger
 	noListen bool
 	// replan runs a query without a cached plan: one made while a table was small
@@ -69,7 +64,7 @@ type Option func(*Store)
 // WithSchema names the schema that holds the store's tables, "mcptasks" by
 // default. It must be missing, empty or made by this package, and its name at
 // most 46 lower-case letters, digits and underscores.
-func WithSchema(name string) Option { return func(s *Store) { s.schema = name } }
+func WithSchema(name string) Option { return func(s *Store) { s.schema = schema{name} } }
 
 // WithLogger sets where the store reports the faults that it rides out, such as
 // a lost connection. The default is [slog.Default].
@@ -90,7 +85,7 @@ func WithoutListen() Option { return func(s *Store) { s.noListen = true } }
 // A pool of any size works. Beyond its limit, a store with a manager keeps one
 // connection for each namespace to listen on, and one or two to renew leases.
 func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
-	s := &Store{pool: pool, schema: defaultSchema, logger: slog.Default()}
+	s := &Store{pool: pool, schema: schema{defaultSchema}, logger: slog.Default()}
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -99,8 +94,8 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 		return nil, errors.New("postgres: Open needs a pool, not nil")
 	case s.logger == nil:
 		return nil, errors.New("postgres: WithLogger needs a logger, not nil")
-	case !schemaName.MatchString(s.schema):
-		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.schema)
+	case !schemaName.MatchString(s.name):
+		return nil, fmt.Errorf("postgres: schema name %q must be 1 to 46 of a-z, 0-9 and _, and not start with a digit", s.name)
 	}
 	s.turns, s.commits, s.edits = make(gate, pool.Config().MaxConns), make(gate, maxCommits), make(gate, maxEdits)
 	s.reads = &lane[*reading]{width: 2, send: s.sendReadings}
@@ -109,7 +104,8 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 	s.swaps = &lane[*swap]{width: 1, send: s.sendSwaps}
 	s.advances = &lane[*swap]{width: 1, send: s.sendAdvances}
 	s.erasures = &lane[erasure]{width: 1, send: s.sendErasures}
-	s.kept, s.reserve, s.feeds = &keptRecords{}, &reserve{}, &feeds{source: s.follow}
+	s.kept, s.reserve = &keptRecords{}, &reserve{}
+	s.feeds = &feeds{source: listener{schema: s.schema, pool: pool, logger: s.logger, deaf: s.noListen}.follow}
 	config := pool.Config().ConnConfig
 	s.replan, s.unprepared = config.DefaultQueryExecMode, config.DefaultQueryExecMode
 	if s.replan == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0 {
@@ -118,8 +114,9 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 	if s.unprepared != pgx.QueryExecModeSimpleProtocol {
 		s.unprepared = pgx.QueryExecModeExec
 	}
-	if err := s.migrate(ctx, riverpgxv5.New(pool)); err != nil {
-		return nil, fmt.Errorf("postgres: opening schema %q: %w", s.schema, err)
+	m := migrator{schema: s.schema, pool: pool, logger: s.logger}
+	if err := m.migrate(ctx, riverpgxv5.New(pool)); err != nil {
+		return nil, fmt.Errorf("postgres: opening schema %q: %w", s.name, err)
 	}
 	return s, nil
 }
@@ -147,14 +144,6 @@ func collect[T any](ctx context.Context, s *Store, to pgx.RowToFunc[T], statemen
 	return all, err
 }
 
-// sql points a statement written for the default schema at the store's own.
-func (s *Store) sql(statement string) string {
-	if s.schema == defaultSchema {
-		return statement
-	}
-	return strings.ReplaceAll(statement, defaultSchema+".", pgx.Identifier{s.schema}.Sanitize()+".")
-}
-
 // key digests names into a UUID. Keys are stored, so this must never change.
 func key(names ...string) uuid.UUID {
 	sum := sha256.Sum256([]byte(strings.Join(names, "\x00")))
@@ -167,6 +156,18 @@ func namespaceKey(namespace string) string { return key(namespace).String() }
 // ownerKey is NULL if there is no owner.
 func ownerKey(namespace, owner string) pgtype.UUID {
 	return pgtype.UUID{Bytes: key(namespace, owner), Valid: owner != ""}
+}
+
+// The codes of the server's errors that the store acts on.
+const (
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	lockNotAvailable      = "55P03"
+)
+
+func hasCode(err error, code string) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == code
 }
 
 // sleep reports false if ctx ended first.

@@ -36,7 +36,7 @@ func (s *Store) startRiver(ctx context.Context, b *bell, concurrency int, work f
 		return nil
 	}))
 	client, err := river.NewClient(belledDriver{riverpgxv5.New(s.pool), b}, &river.Config{
-		Schema:        s.schema,
+		Schema:        s.name,
 		Logger:        slog.New(&riverLog{Handler: s.logger.Handler(), stopping: ctx.Err}),
 		Workers:       workers,
 		Queues:        map[string]river.QueueConfig{b.queue: {MaxWorkers: concurrency}},

@@ -5,12 +5,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/mcptasks/mcptasks"
 )
@@ -27,30 +29,24 @@ const (
 	deafBeats = 10
 )
 
-// channel names the notification channel of a namespace. Channels span the
-// database, so it depends on the schema too.
-func (s *Store) channel(namespace string) string {
-	return "mcptasks:" + key(s.schema, namespace).String()
-}
-
-// Watch implements [mcptasks.Store]. While it cannot listen, for whatever
-// reason, it reports the zero Stamp every second and keeps trying.
-func (s *Store) Watch(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) error {
-	defer s.reserve.open(s.pool)()
-	defer s.feeds.subscribe(namespace, changed)()
-	<-ctx.Done()
-	return ctx.Err()
+// A listener turns a namespace's notifications into stamps.
+type listener struct {
+	schema
+	pool   *pgxpool.Pool
+	logger *slog.Logger
+	// deaf makes it only ask for a catch-up at each beat.
+	deaf bool
 }
 
 // follow reports a namespace's changes until ctx ends.
-func (s *Store) follow(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) {
+func (l listener) follow(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) {
 	var warned time.Time
 	for {
-		if !s.noListen {
-			err := s.listen(ctx, s.channel(namespace), changed)
+		if !l.deaf {
+			err := l.listen(ctx, l.channel(namespace), changed)
 			if ctx.Err() == nil && time.Since(warned) > time.Minute {
 				warned = time.Now()
-				s.logger.WarnContext(ctx, "mcptasks/postgres: cannot listen for changes, so polling for them", "error", err)
+				l.logger.WarnContext(ctx, "mcptasks/postgres: cannot listen for changes, so polling for them", "error", err)
 			}
 		}
 		if ctx.Err() == nil {
@@ -64,9 +60,9 @@ func (s *Store) follow(ctx context.Context, namespace string, changed func(mcpta
 
 // listen reports changes until its connection fails. A dead link and a pooler
 // both fail silently, so in a silence it sends itself an echo by way of the pool.
-func (s *Store) listen(ctx context.Context, channel string, changed func(mcptasks.Stamp)) error {
+func (l listener) listen(ctx context.Context, channel string, changed func(mcptasks.Stamp)) error {
 	echo := "mcptasks:" + rand.Text()
-	conn, err := s.subscribe(ctx, channel, echo)
+	conn, err := l.subscribe(ctx, channel, echo)
 	if err != nil {
 		return err
 	}
@@ -76,7 +72,7 @@ func (s *Store) listen(ctx context.Context, channel string, changed func(mcptask
 	// It starts in doubt, as a pooler is deaf from the first.
 	for beats, silent := 1, trustedBeats; silent < trustedBeats+deafBeats; beats++ {
 		inDoubt := silent >= trustedBeats
-		heard, err := s.listenForBeat(ctx, conn, echo, inDoubt, changed)
+		heard, err := l.listenForBeat(ctx, conn, echo, inDoubt, changed)
 		if err != nil {
 			return err
 		}
@@ -91,10 +87,10 @@ func (s *Store) listen(ctx context.Context, channel string, changed func(mcptask
 }
 
 // subscribe takes a connection out of the pool for good, and listens on it.
-func (s *Store) subscribe(ctx context.Context, channel, echo string) (*pgx.Conn, error) {
+func (l listener) subscribe(ctx context.Context, channel, echo string) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, deafBeats*beat)
 	defer cancel()
-	pooled, err := s.pool.Acquire(ctx)
+	pooled, err := l.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +105,7 @@ func (s *Store) subscribe(ctx context.Context, channel, echo string) (*pgx.Conn,
 }
 
 // listenForBeat reports changes for one beat, and whether anything arrived.
-func (s *Store) listenForBeat(
+func (l listener) listenForBeat(
 	ctx context.Context, conn *pgx.Conn, echo string, inDoubt bool, changed func(mcptasks.Stamp),
 ) (heard bool, err error) {
 	var sender sync.WaitGroup
@@ -118,7 +114,7 @@ func (s *Store) listenForBeat(
 	defer cancel()
 	if inDoubt {
 		sender.Go(func() { // beside the reader, which a busy pool must not hold up
-			_, _ = s.pool.Exec(beatCtx, `SELECT pg_notify($1, '')`, echo) // failure shows as silence
+			_, _ = l.pool.Exec(beatCtx, `SELECT pg_notify($1, '')`, echo) // failure shows as silence
 		})
 	}
 
