@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -54,6 +57,42 @@ func BenchmarkReplicasSeen(b *testing.B) {
 			reportWaits(b, waits)
 		})
 	}
+}
+
+// BenchmarkReplicasPickUp times from a call on a replica that only queues until an
+// idle worker takes its first step. Today's code and the release's take turns.
+func BenchmarkReplicasPickUp(b *testing.B) {
+	timer := func(fixture func(testing.TB, ...string) *harness.Process) func() time.Duration {
+		database, effects := newPostgresDatabase(b), filepath.Join(b.TempDir(), "effects")
+		require.NoError(b, os.WriteFile(effects, nil, 0o600))
+		size := func() int64 {
+			info, err := os.Stat(effects)
+			require.NoError(b, err)
+			return info.Size()
+		}
+		front := harness.NewClient(fixture(b, "-store", database, "-stateless", "-no-work").URL)
+		fixture(b, "-store", database, "-effects", effects)
+		return func() time.Duration {
+			time.Sleep(100*time.Millisecond + rand.N(100*time.Millisecond)) // out of step with any polling
+			before, start := size(), time.Now()
+			_, err := front.Call(b.Context(), "steps", harness.Args{"n": 1})
+			require.NoError(b, err)
+			for size() == before {
+				require.Less(b, time.Since(start), clusterPatience, "no worker took the task")
+				time.Sleep(100 * time.Microsecond)
+			}
+			return time.Since(start)
+		}
+	}
+	today, released := timer(harness.Fixture), timer(harness.ReleasedFixture)
+	var waits, releasedWaits []time.Duration
+	for b.Loop() {
+		waits, releasedWaits = append(waits, today()), append(releasedWaits, released())
+	}
+	reportWaits(b, waits)
+	slices.Sort(waits)
+	slices.Sort(releasedWaits)
+	b.ReportMetric(float64(waits[b.N/2])/float64(releasedWaits[b.N/2]), "p50/released")
 }
 
 // BenchmarkReplicasTakeover times from a signal to a replica until others hold
