@@ -24,6 +24,7 @@ type leaseTerm struct {
 	mu      sync.Mutex
 	lag     time.Duration // of late
 	yielded time.Time     // when the measurement under way began
+	due     time.Time     // when that, or else the next, should begin
 }
 
 func newLeaseTerm(base time.Duration) *leaseTerm {
@@ -41,6 +42,11 @@ func (t *leaseTerm) slack() time.Duration {
 	if !t.yielded.IsZero() {
 		lag = max(lag, time.Since(t.yielded))
 	}
+	// A burst of work can hold up the measurement itself. So can a freeze, which says
+	// nothing of the load, so this counts only up to a lease and is not remembered.
+	if !t.due.IsZero() {
+		lag = max(lag, min(time.Since(t.due), t.base))
+	}
 	if lag < t.base/100 {
 		return 0
 	}
@@ -48,8 +54,9 @@ func (t *leaseTerm) slack() time.Duration {
 }
 
 // measure finds how long a goroutine waits that has to go to the back of the line, as
-// one does that has read from the network. One that a timer wakes goes to the front.
-func (t *leaseTerm) measure() {
+// one does that has read from the network. One that a timer wakes mostly goes to the front.
+// The caller will measure again after next.
+func (t *leaseTerm) measure(next time.Duration) {
 	t.mu.Lock()
 	t.yielded = time.Now()
 	t.mu.Unlock()
@@ -57,6 +64,7 @@ func (t *leaseTerm) measure() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lag, t.yielded = max(time.Since(t.yielded), t.lag/2), time.Time{}
+	t.due = time.Now().Add(next)
 }
 
 // A renewer extends all this process's leases in one call, about three times a

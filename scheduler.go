@@ -56,7 +56,7 @@ func (s *scheduler) start() {
 	life.loops.Go(s.sweeper.run)
 	life.loops.Go(s.ender.run)
 	life.loops.Go(orphans{s.runner.tools, s.env.repo}.run)
-	s.everyTick(s.env.term.measure)
+	s.everyTick(func() { s.env.term.measure(s.tick) })
 	s.everyTick(func() { // no task has a timer
 		for _, a := range s.runner.all() {
 			a.tick(time.Now())
