@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
@@ -77,7 +78,9 @@ func (s *sweeper) sweep(round int) error {
 		if err := s.giveHoldersAChance(lapsed); err != nil {
 			return err
 		}
-		s.lapseAll(lapsed, crowd)
+		if s.lapseAll(lapsed, crowd) {
+			return errStore // for that holder, it has just been down
+		}
 	}
 	return s.tidy(round)
 }
@@ -119,17 +122,23 @@ func (s *sweeper) giveHoldersAChance(lapsed []*Record) error {
 	}
 }
 
-func (s *sweeper) lapseAll(due []*Record, crowd bool) {
+// lapseAll reports whether a lease has meanwhile been renewed, but so slowly that
+// most of it was spent on the way.
+func (s *sweeper) lapseAll(due []*Record, crowd bool) bool {
 	var lapses sync.WaitGroup
-	defer lapses.Wait()
+	var spent atomic.Bool
 	// In an order of its own, so that sweepers share the work instead of each doing all.
 	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
 	slots := make(chan struct{}, 256) // enough for a store to commit them together
 	for _, rec := range due {
 		if !async.Send(s.life.accepting, slots) {
-			return
+			break
 		}
 		t := func(d *draft) error {
+			if d.Record.Phase == PhaseHeld && d.Record.Epoch == rec.Epoch &&
+				d.Record.DueAt.After(rec.DueAt) && d.Record.due(d.Now.Add(s.lease/2)) {
+				spent.Store(true)
+			}
 			if d.Record.Epoch != rec.Epoch || !d.Record.DueAt.Equal(rec.DueAt) {
 				return errUnchanged // a renewal that was long under way shows a holder that lives
 			}
@@ -144,6 +153,8 @@ func (s *sweeper) lapseAll(due []*Record, crowd bool) {
 			}
 		})
 	}
+	lapses.Wait()
+	return spent.Load()
 }
 
 // tidy does what can wait, seldom enough to cost an idle database little.

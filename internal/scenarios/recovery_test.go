@@ -160,6 +160,33 @@ func TestOneStalledLeaseCostsNoTask(t *testing.T) {
 	})
 }
 
+// On a starved processor a renewal can take most of a lease to commit, and the next is late too.
+func TestARenewalThatArrivesSpentShowsALivingHolder(t *testing.T) {
+	for silence, want := range map[time.Duration]mcp.TaskStatus{6 * time.Second: mcp.TaskStatusWorking, 13 * time.Second: mcp.TaskStatusFailed} {
+		bubble(t, fmt.Sprint("and then nothing for ", silence), func(t *testing.T) {
+			c := newCluster(t)
+			a, b := c.add(), c.add()
+			id := a.p.start("sleep", obj{"seconds": 9999})
+			rec, err := c.store.Get(t.Context(), "", id)
+			require.NoError(t, err)
+			a.cable.Cut(true)
+			arrived := make(chan struct{})
+			b.cable.Inflict(func(ctx context.Context, probe func() error) error {
+				b.cable.Heal()
+				_, err := c.store.Renew(ctx, "", []mcptasks.Stamp{rec.Stamp()}, time.Second)
+				assert.NoError(t, err)
+				close(arrived)
+				return probe()
+			}, "Renew")
+			<-arrived
+			pass(silence)
+			a.cable.Cut(false)
+			pass(time.Minute)
+			assert.Equal(t, want, b.task(id).Status)
+		})
+	}
+}
+
 // A lockedLease makes each renewal that names one task wait until a time.
 type lockedLease struct {
 	mcptasks.Catalog
