@@ -130,27 +130,28 @@ func (r *renewer) catchUp(until time.Time) {
 // renewPatiently gives a renewal much time, since it may only be slow. But it may
 // also be stuck on a dead connection, so once it is late, short tries are made beside
 // it: a lease must be fresh again within moments of the store's coming back.
-func (r *renewer) renewPatiently(late, period time.Duration) (renewed bool) {
-	first, began := make(chan bool, 1), time.Now()
-	go func() { first <- r.renew(r.term.base) }()
-	for pause := max(late, r.term.base/40); ; pause = r.term.base / 200 {
-		select {
-		case ok := <-first:
-			return ok || renewed
-		case <-time.After(pause):
-		}
-		if time.Since(began) < r.term.slack() { // it waits for the processor, and so would another
-			continue
-		}
-		renewed = r.renew(r.term.base / 40)
-		if renewed {
-			select {
-			case <-first:
-				return false // its lease may be older than the one just granted
-			case <-time.After(period):
-			}
+func (r *renewer) renewPatiently(late, period time.Duration) bool {
+	pending, settle := context.WithCancel(r.life.alive)
+	began, overtaken := time.Now(), make(chan bool, 1)
+	beside := time.AfterFunc(max(late, r.term.base/40), func() { overtaken <- r.overtake(pending, began, period) })
+	renewed := r.renew(r.term.base) // not on a new goroutine, which on a busy processor would wait its turn
+	settle()
+	if !beside.Stop() && <-overtaken {
+		return false // its lease may be older than the one granted beside it
+	}
+	return renewed
+}
+
+// overtake makes short tries for as long as a renewal is pending, and reports whether any succeeded.
+func (r *renewer) overtake(pending context.Context, began time.Time, period time.Duration) (renewed bool) {
+	for pause := time.Duration(0); async.Sleep(pending, pause, nil); {
+		pause = r.term.base / 200
+		starved := time.Since(began) < r.term.slack() // it waits for the processor, and so would another
+		if !starved && r.renew(r.term.base/40) {
+			renewed, pause = true, period
 		}
 	}
+	return renewed
 }
 
 func (r *renewer) renew(timeout time.Duration) bool {
