@@ -9,7 +9,7 @@ require (
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
-	github.com/mcptasks/mcptasks v0.0.0-20261229052023-e4a32acb8f49
+	github.com/mcptasks/mcptasks v0.0.0-20261229190044-e3d9da397e21
 	github.com/stretchr/testify v1.12.1
 )
 
