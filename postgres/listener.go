@@ -34,15 +34,15 @@ type listener struct {
 	schema
 	pool   *pgxpool.Pool
 	logger *slog.Logger
-	// deaf makes it only ask for a catch-up at each beat.
-	deaf bool
+	// noListen makes it only ask for a catch-up at each beat.
+	noListen bool
 }
 
 // follow reports a namespace's changes until ctx ends.
 func (l listener) follow(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) {
 	var warned time.Time
 	for {
-		if !l.deaf {
+		if !l.noListen {
 			err := l.listen(ctx, l.channel(namespace), changed)
 			if ctx.Err() == nil && time.Since(warned) > time.Minute {
 				warned = time.Now()

@@ -105,7 +105,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 	s.advances = &lane[*swap]{width: 1, send: s.sendAdvances}
 	s.erasures = &lane[erasure]{width: 1, send: s.sendErasures}
 	s.kept, s.reserve = &keptRecords{}, &reserve{}
-	s.feeds = &feeds{source: listener{schema: s.schema, pool: pool, logger: s.logger, deaf: s.noListen}.follow}
+	s.feeds = &feeds{source: listener{schema: s.schema, pool: pool, logger: s.logger, noListen: s.noListen}.follow}
 	config := pool.Config().ConnConfig
 	s.replan, s.unprepared = config.DefaultQueryExecMode, config.DefaultQueryExecMode
 	if s.replan == pgx.QueryExecModeCacheStatement && config.DescriptionCacheCapacity > 0 {
