@@ -24,7 +24,7 @@ const (
 	OpUpdate Operation = "update" // answer its questions
 	OpCancel Operation = "cancel"
 	OpList   Operation = "list"   // see it in a list
-	OpListen Operation = "listen" // subscribe to it
+	OpListen Operation = "listen" // subscribe to it, which needs OpGet too
 )
 
 // access decides whose a task is, and what a caller may do with it. Every request
@@ -49,18 +49,6 @@ func (a *access) identify(ctx context.Context, conn *bridge.Conn) (string, error
 	return a.owner(ctx, conn)
 }
 
-// warnOfWeakOwner says, once each, what the weaker default owners do not protect.
-func (a *access) warnOfWeakOwner(owner string) {
-	const remedy = "; name the user with mcptasks.WithOwner, or the headers that do with WithOwnerHeaders"
-	switch {
-	case owner == "":
-		a.monitor.warnOnce("mcptasks: a task has no owner, so anyone who learns its ID can read, answer or cancel it" + remedy)
-	case strings.HasPrefix(owner, ownerToken):
-		a.monitor.warnOnce("mcptasks: tasks belong to the Authorization header that made them, so a client that refreshes " +
-			"its token loses them, and users behind a gateway that sends one token for all share them" + remedy)
-	}
-}
-
 // authorized asks the user's authorize function, if there is one.
 func (a *access) authorized(ctx context.Context, op Operation, rec *Record) error {
 	if a.authorize == nil {
@@ -79,21 +67,30 @@ func (a *access) owned(ctx context.Context, conn *bridge.Conn, id string) (Recor
 	if err != nil {
 		return Record{}, err
 	}
+	return a.ownedBy(ctx, owner, conn, id)
+}
+
+// ownedBy is owned for a caller that has been identified. One without a request has no conn.
+func (a *access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id string) (Record, error) {
 	rec, err := a.reads.load(ctx, id)
-	if err == nil && rec.Owner != "" && rec.Owner != owner && !a.inherited(conn, &rec) {
+	if err == nil && rec.Owner != "" && rec.Owner != owner && (conn == nil || !a.inherited(conn, &rec)) {
 		return Record{}, ErrNotFound
 	}
 	return rec, err
 }
 
-// inherited reports whether a task from before this process started belongs to a
-// session that the caller names as a former one of its own.
+// inherited reports whether a task from before this process started is the caller's by an
+// earlier name: that of a session which the caller says was its own, or that of its
+// Authorization header alone, under which the tasks that have no key were stored.
 func (a *access) inherited(conn *bridge.Conn, rec *Record) bool {
-	if a.owner != nil || !rec.CreatedAt.Before(a.started) {
+	if a.owner != nil {
 		return false
 	}
+	if s, _ := rec.state(); s.Key == "" && rec.Owner == hashed(ownerToken, plainCredentials(conn.Header.Get("Authorization"))) {
+		return true
+	}
 	former := strings.SplitN(conn.Header.Get(wire.HeaderFormerSession), ",", wire.MaxFormerSessions+1)
-	return slices.ContainsFunc(former, func(id string) bool {
+	return rec.CreatedAt.Before(a.started) && slices.ContainsFunc(former, func(id string) bool {
 		return rec.Owner == hashed(ownerSession, string(bridge.ViaHTTP), ":", strings.TrimSpace(id))
 	})
 }
@@ -121,7 +118,7 @@ func (a *access) target(ctx context.Context, req *bridge.Request, op Operation) 
 }
 
 // askedOfGuest returns a task whose question the fallback has sent to this caller,
-// which had its key; see [sessionKey].
+// which had its key; see [adviceKey].
 func (a *access) askedOfGuest(ctx context.Context, conn *bridge.Conn, id string) (Record, error) {
 	rec, err := a.repo.load(ctx, id)
 	if err != nil {

@@ -3,6 +3,7 @@ package mcptasks
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ var errJoined = errors.New("the call has joined an earlier one")
 // were finished before there was a task. If full is an error, the call can only join.
 func (ad *admission) create(ctx context.Context, call *pendingCall, p policy, rec Record, journal [][]byte, full error) (_ Record, err error) {
 	defer ad.monitor.recoveredAs(func() { err = wire.ErrInternal }, "creating a task")
-	if ad.life.stopping() && !call.savedFromShutdown() {
+	if call.tooLate() {
 		return Record{}, errShuttingDown
 	}
 	if call.refusal != nil {
@@ -51,6 +52,10 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, p policy, re
 	limits := cmp.Or(p.limits, ad.limits)
 	rec.Owner, rec.Retention, rec.Marks.Owed = call.owner, cmp.Or(call.retention, limits.Retention), p.onEnd != nil
 	s := state{Resumable: p.resumable, RunTime: limits.RunTime, HasSteps: len(journal) > 0}
+	s.Spare = limits.spare && call.retention == 0
+	if hasAdviceKey(rec.Owner) {
+		s.Key = rand.Text()[:20] // 100 bits
+	}
 	if p.resumable || p.onEnd != nil {
 		s.JournalBytes = len(call.params)
 	}
@@ -84,7 +89,6 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, p policy, re
 		journal = append([][]byte{saved}, journal...)
 	}
 
-	ad.access.warnOfWeakOwner(rec.Owner)
 	if rec, err = ad.store(ctx, call, rec, journal, quota); errors.Is(err, ErrLimit) {
 		err = cmp.Or(full, err)
 	}
@@ -127,11 +131,9 @@ func (ad *admission) join(ctx context.Context, rec *Record, first Record) (Recor
 			return Record{}, errKeyFreed
 		}
 	}
-	byArguments := rec.Marks.Call == ""
-	if first.Phase == PhaseEnded && byArguments {
-		if _, err := ad.repo.amend(ad.life.alive, first.ID, freeKey); !errors.Is(err, errUnchanged) {
-			return Record{}, cmp.Or(err, errKeyFreed)
-		}
+	if s, _ := first.state(); first.Phase == PhaseEnded && first.joinsByArguments() && !s.Unread {
+		_, err := ad.repo.amend(ad.life.alive, first.ID, freeKey)
+		return Record{}, cmp.Or(err, errKeyFreed)
 	}
 	if err := ad.access.authorized(ctx, OpGet, &first); err != nil {
 		return Record{}, err

@@ -14,8 +14,8 @@ import (
 
 // This file is what the fallback says to a model.
 
-// advice tells the model how to go on with an unfinished task.
-func advice(rec *Record, canCancel bool) *mcp.CallToolResult {
+// advice tells the model how to go on with an unfinished task. The tool to cancel with may be left out.
+func advice(rec *Record, waitTool, cancelTool string) *mcp.CallToolResult {
 	state := "is still running"
 	if rec.Status == mcp.TaskStatusInputRequired {
 		state = "is waiting for input from the user"
@@ -27,14 +27,14 @@ func advice(rec *Record, canCancel bool) *mcp.CallToolResult {
 	// No value needs escaping. A host may end its run when a model repeats a call
 	// exactly, and turn is there to differ.
 	arguments := fmt.Sprintf(`"taskId": %q`, rec.ID)
-	if key := sessionKey(rec); key != "" {
+	if key := adviceKey(rec); key != "" {
 		arguments += fmt.Sprintf(`, "key": %q`, key)
 	}
 	arguments += fmt.Sprintf(`, "turn": %q`, strings.ToLower(rand.Text()[:8]))
 
 	text := fmt.Sprintf("Task %s %s. Do not repeat the call that started it. To get its result, call %s with {%s}.",
 		rec.ID, state, waitTool, arguments)
-	if canCancel {
+	if cancelTool != "" {
 		text += fmt.Sprintf(" To stop it, call %s with the same arguments.", cancelTool)
 	}
 	result := mcp.NewToolResultText(text)
@@ -48,12 +48,18 @@ func ageOf(rec *Record) string {
 	return (s.Lead + max(time.Since(rec.CreatedAt), 0)).Round(time.Second).String()
 }
 
-// sessionKey lets whoever has read the advice reach a task from a later session. It
-// is made from the hash of the session or token that owns the task, which no client
-// can read. Any other owner is no secret and outlasts a session, so it has no key.
-func sessionKey(rec *Record) string {
-	if !strings.HasPrefix(rec.Owner, ownerSession) && !strings.HasPrefix(rec.Owner, ownerToken) {
-		return ""
+// hasAdviceKey reports whether an owner may not outlast its host's session. Any other is
+// reached again without a key.
+func hasAdviceKey(owner string) bool {
+	return strings.HasPrefix(owner, ownerSession) || strings.HasPrefix(owner, ownerToken)
+}
+
+// adviceKey lets whoever has read the advice reach a task from a later session. That of
+// a task which was stored without one is made from its owner.
+func adviceKey(rec *Record) string {
+	s, err := rec.state()
+	if s.Key != "" || err != nil || !hasAdviceKey(rec.Owner) {
+		return s.Key
 	}
 	mac := hmac.New(sha256.New, []byte(rec.Owner))
 	mac.Write([]byte(rec.ID))
@@ -62,11 +68,11 @@ func sessionKey(rec *Record) string {
 
 // opens reports whether key is the task's.
 func opens(key string, rec *Record) bool {
-	return key != "" && hmac.Equal([]byte(key), []byte(sessionKey(rec)))
+	return key != "" && hmac.Equal([]byte(key), []byte(adviceKey(rec)))
 }
 
 // lostAdvice answers a model that names no task of its caller's, with those it may mean.
-func lostAdvice(fault error, recent []Record) *mcp.CallToolResult {
+func lostAdvice(fault error, waitTool string, recent []Record) *mcp.CallToolResult {
 	var text strings.Builder
 	text.WriteString(fault.Error())
 	if len(recent) > 0 {

@@ -60,6 +60,8 @@ type attempt struct {
 	news    change
 	parking transition
 	endSpan func(last *Record)
+	// overrun is set if the handler was given a deadline, which does not bind it.
+	overrun *overrun
 }
 
 // An attemptState only ever rises.
@@ -93,8 +95,8 @@ func newAttempt(ctx context.Context, env *attemptEnv, id, owner string, tool ser
 		past:      past{ctx: a.ctx, repo: env.repo, id: id, reading: async.NewTurn()},
 		resumable: p.resumable, owed: p.onEnd != nil,
 	}
-	if p.ownRunTime { // it holds for a plain call too
-		a.deadline = after(time.Now(), p.limits.RunTime)
+	if !p.promoted { // it holds for a plain call too
+		a.deadline = after(time.Now(), a.replay.limits.RunTime)
 	}
 	return a
 }
@@ -126,7 +128,7 @@ func (a *attempt) run() {
 	}
 	a.client, a.session.Real = a.call.client, a.call.origin.session
 	a.session.Introduce(a.client)
-	response = a.session.Pass(a.ctx, a.call.params)
+	response = shadow{a}.pass(a.ctx, a.call.params)
 }
 
 // detach stores the task, unless that has been done, and lets the request go.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -19,7 +20,7 @@ import (
 )
 
 // This file is what the server's own code can do with a task, by ID and from any
-// process on the store. It is not subject to ownership.
+// process on the store. Only GetForCaller is subject to ownership.
 
 // Get returns a task with its questions or outcome, or [ErrNotFound].
 func (m *Manager) Get(ctx context.Context, id string) (Task, error) {
@@ -28,6 +29,27 @@ func (m *Manager) Get(ctx context.Context, id string) (Task, error) {
 	if err != nil {
 		return Task{}, taskErr(id, err)
 	}
+	task, err := rec.task(now)
+	return task, taskErr(id, err)
+}
+
+// GetForCaller is [Manager.Get] for a tool or a resource of your own, with the checks of
+// tasks/get: it returns [ErrNotFound] unless the task is that of the caller behind ctx,
+// and asks the function of [WithAuthorize]. The outcome then counts as given; see [JoinRepeats].
+func (m *Manager) GetForCaller(ctx context.Context, id string) (Task, error) {
+	now, access := time.Now(), m.methods.access
+	owner, conn, err := callerOf(ctx)
+	var rec Record
+	if err == nil {
+		rec, err = access.ownedBy(ctx, owner, conn, strings.TrimSpace(id))
+	}
+	if err == nil {
+		err = access.authorized(ctx, OpGet, &rec)
+	}
+	if err != nil {
+		return Task{}, taskErr(id, err)
+	}
+	giveOutcome(ctx, m.repo, &rec)
 	task, err := rec.task(now)
 	return task, taskErr(id, err)
 }
@@ -59,7 +81,7 @@ func (f Filter) search() Search {
 		AfterCreatedAt: f.AfterCreatedAt, AfterID: wire.Clip(f.AfterID, maxNameBytes), Limit: listPageSize,
 	}
 	if f.Owner != "" {
-		s.Owner = ownerUser + wire.Clip(f.Owner, maxNameBytes)
+		s.Owner = ownerNamed(wire.Clip(f.Owner, maxNameBytes))
 	}
 	switch {
 	case f.Stage != "":
@@ -197,7 +219,7 @@ func (m *Manager) DeleteOwner(ctx context.Context, owner string) (int, error) {
 	if err := checkName("mcptasks: an owner", owner); err != nil {
 		return 0, err
 	}
-	n, err := deleteOwner(ctx, m.repo, ownerUser+owner)
+	n, err := deleteOwner(ctx, m.repo, ownerNamed(owner))
 	if err != nil {
 		return n, fmt.Errorf("mcptasks: delete an owner's tasks: %w", err)
 	}

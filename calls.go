@@ -59,14 +59,15 @@ func (c *calls) serve(ctx context.Context, req *bridge.Request) (reply wire.Fram
 		}
 	}()
 	if isTaskTool {
-		call.owner, call.refusal = c.access.identify(ctx, req.Conn)
+		call.owner, call.unidentified = c.access.identify(ctx, req.Conn)
+		call.refusal = call.unidentified
 	}
 	call.plan = decide(callFacts{
-		identified: call.refusal == nil, named: call.owner != "",
+		identified: call.refusal == nil, named: isOnePerson(call.owner),
 		policy: policy, isTaskTool: isTaskTool, required: bridge.TaskSupport(&tool.Tool) == mcp.TaskSupportRequired,
 		modern: req.Meta.Modern, takesHandle: client.Tasks, sentTask: wire.Present(req.Params.Task),
 		continues: strings.HasPrefix(wire.Text(req.Params.RequestState), wire.IDPrefix),
-		fallback:  c.fallback.patience, queueAll: c.queueAll,
+		fallback:  c.fallback.firstWait(ctx, req.Conn), queueAll: c.queueAll,
 	})
 
 	switch name := tool.Tool.Name; call.plan.course {
@@ -91,9 +92,7 @@ func (c *calls) start(ctx context.Context, req *bridge.Request, call *pendingCal
 	if call.plan.patience > 0 {
 		defer req.Conn.KeepAlive(ctx, call.meter)()
 	}
-	if !call.client.Tasks && !c.fallback.on() {
-		defer c.plain.warnIfGivenUp(ctx, req.Conn, tool.Tool.Name)()
-	}
+	defer req.Conn.Waiting()()
 	a := c.runner.start(ctx, *tool, call.policy, call)
 	call.await(ctx, a.promote, a.abandon)
 	rec := call.task()
@@ -112,17 +111,19 @@ func (c *calls) start(ctx context.Context, req *bridge.Request, call *pendingCal
 func (c *calls) follow(ctx context.Context, req *bridge.Request, call *pendingCall, rec Record, patience time.Duration) (wire.Frame, error) {
 	w := longPoll{longPolls: c.longPolls, conn: req.Conn, client: call.client, attended: true, meter: call.meter}
 	w.maker, w.mustAnswer = call.created != nil, !call.client.Tasks
-	if call.welcome {
-		w.until = c.life.accepting
-	}
+	w.welcome = call.welcome
 	if !call.client.Tasks {
 		return c.block(ctx, req, call, &w, rec, patience)
 	}
 	// A call that is stored early, to be joined, still gets a plain result if it is quick.
 	if call.plan.atOnce && call.plan.patience > 0 {
 		rec, _ = w.await(ctx, rec, patience) // the handle leads to any fault
-		if rec.Phase == PhaseEnded && call.joined == nil {
+		if rec.Phase == PhaseEnded && (call.joined == nil || c.repo.endsWith(req.Conn)) {
+			giveOutcome(ctx, c.repo, &rec)
 			return outcomeFrame(req.ID, &rec, eraOf(req).result), nil
+		}
+		if c.repo.endsWith(req.Conn) {
+			return wire.Frame{}, errShuttingDown
 		}
 	}
 	if ctx.Err() != nil && rec.Marks.Key != "" && !call.outlivesConn() {
@@ -130,6 +131,9 @@ func (c *calls) follow(ctx context.Context, req *bridge.Request, call *pendingCa
 		return wire.Frame{}, ctx.Err()
 	}
 	giveID(c.repo, &rec)
+	if !req.Meta.Modern {
+		giveStatus(ctx, c.repo, &rec)
+	}
 	return wire.Result(req.ID, eraOf(req).handle(&rec)), nil
 }
 
@@ -144,20 +148,22 @@ func (c *calls) block(ctx context.Context, req *bridge.Request, call *pendingCal
 	case err != nil && ctx.Err() == nil:
 		return wire.Frame{}, err
 	case rec.Phase == PhaseEnded:
+		giveOutcome(context.WithoutCancel(ctx), c.repo, &rec)
 		shared := w.reads.share(&rec)
 		return outcomeFrame(req.ID, &rec, eraOf(req).result).Keeping(shared), nil
 	}
-
 	result := w.inputRequired()
-	if result != nil {
+	switch {
+	case result != nil:
 		if result.RequestState, err = requestState(ctx, c.repo, req, &rec); err != nil {
 			return wire.Frame{}, err
 		}
-	} else {
-		result = c.fallback.advise(ctx, req.Conn, &rec)
+	case c.repo.endsWith(req.Conn):
+		return wire.Frame{}, errShuttingDown
+	default:
+		result = c.fallback.advise(ctx, req, &rec)
 	}
-	if result == nil && ctx.Err() == nil && c.mayYetEnd(rec.ID) { // the caller could do little with an ID
-		w.until = c.life.nextStage()
+	if result == nil && ctx.Err() == nil && !w.released(rec.ID) { // the caller could do little with an ID
 		return c.block(ctx, req, call, w, rec, Unlimited)
 	}
 	giveID(c.repo, &rec)
@@ -165,12 +171,6 @@ func (c *calls) block(ctx context.Context, req *bridge.Request, call *pendingCal
 		return wire.Frame{}, shuttingDownWith(rec.ID)
 	}
 	return wire.Result(req.ID, eraOf(req).interim(result)), nil
-}
-
-// mayYetEnd reports whether this process can hope to see a task end.
-func (c *calls) mayYetEnd(id string) bool {
-	a := c.runner.get(id)
-	return !c.life.stopping() || c.life.alive.Err() == nil && a != nil && !a.movable()
 }
 
 // shuttingDownWith is the error of a blocking call whose task outlives its request.

@@ -25,21 +25,29 @@ func TaskID(ctx context.Context) string {
 	return ""
 }
 
-// Owner returns the name of a tool's caller, as in [Task]. Unlike the
-// values of the original request, it is there in every attempt.
+// Owner returns the name of a tool's caller, as in [Task]. Unlike the values of the
+// original request, it is there in every attempt. It is empty if nothing tells the caller
+// from others.
 func Owner(ctx context.Context) string {
-	if a := attemptOf(ctx); a != nil {
-		return ownerName(a.owner)
+	owner, _, _ := callerOf(ctx)
+	return ownerName(owner)
+}
+
+// callerOf returns the owner behind a handler's context, and its connection if it has one.
+func callerOf(ctx context.Context) (owner string, conn *bridge.Conn, err error) {
+	if a := attemptOf(ctx); a != nil && a.call != nil {
+		return a.owner, a.call.conn, a.call.unidentified
+	} else if a != nil {
+		return a.owner, nil, nil
 	}
 	if ended, ok := ctx.Value(endedKey{}).(*Record); ok {
-		return ownerName(ended.Owner)
+		return ended.Owner, nil, nil
 	}
-	call := bridge.PlainCallOf(ctx)
-	if call == nil || call.Conn == nil {
-		return ""
+	if conn = bridge.ConnOf(ctx); conn == nil {
+		return "", nil, errUnidentified
 	}
-	owner, _ := call.Conn.Bridge.Handler.(*methods).access.identify(call.Conn.In(ctx), call.Conn) // as the owner function sees any request
-	return ownerName(owner)
+	owner, err = conn.Bridge.Handler.(*methods).access.identify(conn.In(ctx), conn) // as the owner function sees any request
+	return owner, conn, err
 }
 
 // CallerSupportsTasks reports whether the caller of a task tool can take a task

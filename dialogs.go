@@ -79,6 +79,17 @@ func (r route) send(f wire.Frame) bool {
 	return r.conn.Post(r.ctx, f) // after the request, this goes with the session's next
 }
 
+// ask is send for a question, which must not be lost in silence.
+func (r route) ask(f wire.Frame) error {
+	if !r.push {
+		return r.conn.Ask(r.ctx, f)
+	}
+	if !r.send(f) {
+		return bridge.ErrNotSent
+	}
+	return nil
+}
+
 // open reports whether it has sent a question of rec's. It does not repeat one that is
 // still before the user, having gone by a connection that outlasts requests.
 func (d *dialogs) open(to route, rec *Record, asking wire.Asking, q openQuestion) bool {
@@ -95,8 +106,16 @@ func (d *dialogs) open(to route, rec *Record, asking wire.Asking, q openQuestion
 		})
 	}
 	d.add(dialog{asking, to, version, time.Now()}) // first, since the response may come at once
-	if request, err := asking.Request(q.stored); err == nil && to.send(request) {
-		return true
+	request, err := asking.Request(q.stored)
+	if err == nil {
+		if err = to.ask(request); err == nil {
+			return true
+		}
+	}
+	if errors.Is(err, bridge.ErrCannotStream) {
+		d.repo.monitor.warnOnce("mcptasks: " + err.Error())
+		refusal := savedReply{Key: asking.Key, Refusal: err.Error(), Unsupported: true}
+		d.repo.insist(rec.ID, resolve(map[string][]byte{asking.Key: refusal.entry()}))
 	}
 	d.answered(rec.ID, asking.ID())
 	if to.standing != nil {

@@ -38,7 +38,7 @@ func (ad *admission) directReply(ctx context.Context, req *bridge.Request, call 
 func (ad *admission) createEnded(ctx context.Context, call *pendingCall, tool string) (Record, error) {
 	o := ad.limits.responseOutcome(call.response)
 	// Nothing is to run, so the task is neither resumed nor joined.
-	plain := &pendingCall{origin: call.origin, owner: call.owner, refusal: call.refusal, retention: call.retention, began: call.began}
+	plain := &pendingCall{admission: ad, conn: call.conn, client: call.client, origin: call.origin, owner: call.owner, refusal: call.refusal, retention: call.retention, began: call.began}
 	rec, err := ad.create(ctx, plain, policy{limits: call.policy.limits}, Record{ID: uuid.NewString(), Tool: tool}, nil, nil)
 	if err == nil {
 		ad.repo.insist(rec.ID, end(o))

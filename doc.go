@@ -9,7 +9,7 @@
 // A server needs a [Manager], the [WithTasks] option, and an adapter on its
 // transport:
 //
-//	tasks := mcptasks.New(mcptasks.WithFallback(0))
+//	tasks := mcptasks.New()
 //	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 //	s.AddTools(tasks.Tool(exportTool, export))
 //	http.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s)))
@@ -18,8 +18,8 @@
 //
 // The other adapters are [Manager.ServeStdio], [Manager.ListenStdio] and
 // [Manager.InProcess]. [WithPromotion] makes tasks of tools that other code
-// registers, and [WithFallback] helps hosts that know nothing of tasks, which
-// today are most. With [JoinRepeats], a call that is made again follows the first.
+// registers. Most hosts know nothing of tasks, so their model is given an ID and a tool
+// to wait with. With [JoinRepeats], a call that is made again follows the first.
 //
 // # Handlers
 //
@@ -33,7 +33,7 @@
 // # Ownership and limits
 //
 // A task is private to its owner: the one that [WithOwner] or [WithOwnerHeaders]
-// names, or else the session, or else the Authorization header. With none of these,
+// names, or else the session, or else the request's credentials. With none of these,
 // its random ID is its key. [WithAuthorize] checks each operation. [Limits] lists
 // what is bounded.
 //

@@ -15,22 +15,20 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// unlessTask is timeout middleware that leaves task tools to their own run time.
-func unlessTask(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+// timeout is middleware that gives each call 30 s.
+func timeout(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		if mcptasks.TaskID(ctx) != "" {
-			return next(ctx, req)
-		}
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
 		return next(ctx, req)
 	}
 }
 
-func ExampleTaskID() {
+// A deadline that middleware sets does not bind a task tool.
+func ExampleManager_Tool_middleware() {
 	s, tasks, stop := newServer()
 	defer stop()
-	s.Use(unlessTask)
+	s.Use(timeout)
 	timed := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		_, limited := ctx.Deadline()
 		return mcp.NewToolResultText(fmt.Sprint(req.Params.Name, " has a deadline: ", limited)), nil
@@ -47,11 +45,11 @@ func ExampleTaskID() {
 	// export has a deadline: false
 }
 
-// With the fallback, the call of a host without tasks is stored too, and so can be resumed.
+// The call of a host without tasks is stored too, and so can be resumed.
 func ExampleResumable() {
 	store, render := mcptasks.NewMemoryStore(1<<20), export // a real store is from package sqlite or postgres
 
-	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithFallback(0))
+	tasks := mcptasks.New(mcptasks.WithStore(store))
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
@@ -79,7 +77,7 @@ func ExampleWithStore() {
 	ctx := context.Background()
 	store := mcptasks.NewMemoryStore(1 << 20) // a real one is from package postgres
 
-	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithFallback(0), mcptasks.WithOwnerHeaders("X-Api-Key"))
+	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithOwnerHeaders("X-Api-Key"))
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("export"), export, mcptasks.Resumable()))
 	web := &http.Server{
@@ -99,7 +97,7 @@ func ExampleWithStore() {
 func ExampleToolLimits() {
 	s, tasks, stop := newServer()
 	defer stop()
-	s.Use(unlessTask)
+	s.Use(timeout)
 	s.AddTools(tasks.Tool(exportTool, export, mcptasks.ToolLimits(mcptasks.Limits{RunTime: time.Hour})))
 
 	c := dial(tasks.InProcess(s))

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 
 	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks"
@@ -51,4 +52,30 @@ func ExampleWithOwnerHeaders() {
 	// true
 	// report.pdf
 	// sha256:be1dd02d7c8d65089d6121de04edf79076aafcc94605f6e5efd947e6292257bd
+}
+
+func ExampleManager_GetForCaller() {
+	s, tasks, stop := newServer()
+	defer stop()
+	s.AddTools(tasks.Tool(exportTool, export))
+
+	s.AddTool(mcp.NewTool("export_status"), func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		task, err := tasks.GetForCaller(ctx, req.GetString("id", ""))
+		if err != nil {
+			return mcp.NewToolResultError("There is no such export."), nil
+		}
+		return mcp.NewToolResultText(string(task.Status)), nil
+	})
+
+	ctx, ann, bob := context.Background(), dial(tasks.InProcess(s)), dial(tasks.InProcess(s))
+	defer ann.Close()
+	defer bob.Close()
+	id := must(ann.Submit(ctx, exportCall)).ID
+	must(ann.Wait(ctx, id))
+	status := mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "export_status", Arguments: map[string]any{"id": id}}}
+	show(ann.CallTool(ctx, status))
+	show(bob.CallTool(ctx, status))
+	// Output:
+	// completed
+	// There is no such export.
 }

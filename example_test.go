@@ -60,7 +60,7 @@ func Example() {
 	defer cancel()
 	mux := http.NewServeMux()
 
-	tasks := mcptasks.New(mcptasks.WithFallback(0)) // 0 is the default wait: a host without tasks gets an ID after 25 s
+	tasks := mcptasks.New()
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(exportTool, export))                           // export is an ordinary handler
 	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s))) // or tasks.ServeStdio(s)
@@ -297,7 +297,7 @@ func ExampleJoinBy() {
 func ExampleJoinRepeats() {
 	ctx, mux := context.Background(), http.NewServeMux()
 
-	tasks := mcptasks.New(mcptasks.WithFallback(0)) // 0 is the default wait, 25 s
+	tasks := mcptasks.New(mcptasks.WithOwnerHeaders("Authorization")) // each token is one person's
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(exportTool, export, mcptasks.JoinRepeats()))
 	mux.Handle("/mcp", tasks.Handler(server.NewStreamableHTTPServer(s))) // or tasks.ServeStdio(s)
@@ -305,7 +305,7 @@ func ExampleJoinRepeats() {
 	defer tasks.Shutdown(ctx)
 	web := httptest.NewServer(mux)
 	defer web.Close()
-	token := transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer ann"}) // callers without an owner never join
+	token := transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer ann"})
 	c := dial(must(transport.NewStreamableHTTP(web.URL+"/mcp", token)))
 	defer c.Close()
 	first, second := must(c.Submit(ctx, exportCall)), must(c.Submit(ctx, exportCall))

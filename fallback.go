@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,17 +19,26 @@ import (
 )
 
 const (
-	waitTool   = "wait_for_task"
-	cancelTool = "cancel_task"
+	// firstWait is short, so that the model has the ID before any timeout can cancel the work.
+	firstWait = 25 * time.Second
+	// longestWait bounds what a model may ask for on a host that we do not know.
+	longestWait = 10 * time.Minute
 	// A model that has lost an ID is shown recentTasks of its caller's last listPageSize.
 	recentTasks = 10
 )
 
+// fallbackConfig is what the options say of the fallback.
+type fallbackConfig struct {
+	off bool
+	// wait is zero unless it has been fixed.
+	wait                 time.Duration
+	waitTool, cancelTool string
+}
+
 // fallback lets a model follow a task when its host cannot, through two ordinary
-// tools; see [WithFallback]. It keeps no state.
+// tools. It keeps no state.
 type fallback struct {
-	// patience is how long a call waits, and zero if the fallback is off.
-	patience  time.Duration
+	fallbackConfig
 	access    *access
 	answers   *answers
 	longPolls *longPolls
@@ -35,49 +46,85 @@ type fallback struct {
 	monitor   *monitor
 }
 
-func (f *fallback) on() bool { return f.patience > 0 }
+// firstWait returns how long a call waits before it is given advice, or 0 for ever.
+func (f *fallback) firstWait(ctx context.Context, conn *bridge.Conn) time.Duration {
+	if f.off {
+		return 0
+	}
+	return max(min(cmp.Or(f.wait, firstWait), withMargin(conn.TimeLeft(ctx))), time.Millisecond)
+}
 
-func (f *fallback) addTools(s *server.MCPServer) {
-	if !f.on() {
-		return
+// laterWait returns how long a call of the wait tool waits.
+func (f *fallback) laterWait(ctx context.Context, conn *bridge.Conn, rec *Record, seconds any) (time.Duration, error) {
+	h := hostOf(bridge.ClientOf(ctx).Info.Name, conn.Header)
+	longest := withMargin(cmp.Or(h.limit, longestWait))
+	if !conn.ShowsLife(ctx) {
+		longest = min(longest, withMargin(silentLimit))
 	}
-	for _, name := range []string{waitTool, cancelTool} {
-		if s.GetTool(name) != nil {
-			panic(fmt.Sprintf("mcptasks: WithFallback adds a tool named %q, and the server has one; rename yours", name))
-		}
+	if s, _ := rec.state(); s.CutAfter > 0 {
+		longest = min(longest, max(withMargin(s.CutAfter), firstWait))
 	}
+	longest = min(cmp.Or(f.wait, longest), withMargin(conn.TimeLeft(ctx)))
+	if seconds == nil && !h.known() && f.wait == 0 {
+		return min(firstWait, longest), nil
+	}
+	if seconds == nil {
+		return longest, nil
+	}
+	asked, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(seconds)), 64) // models also write it as a string
+	if err != nil || asked < 0 || math.IsNaN(asked) {
+		return 0, wire.InvalidParams("seconds must be a number that is not negative")
+	}
+	return time.Duration(min(asked, longest.Seconds()) * float64(time.Second)), nil
+}
+
+// tools returns the one to wait with and the one to cancel with.
+func (f *fallback) tools() []server.ServerTool {
+	// Models that are held to a strict schema send null for what they leave out.
+	orNull := func(schema map[string]any) { schema["type"] = []any{schema["type"], "null"} }
 	const id = "The ID that the unfinished call returned."
-	key := mcp.WithString("key", mcp.Description("Copy it from the latest result, if that has one."))
-	turn := mcp.WithString("turn", mcp.Description("Copy it from the latest result."))
-	s.AddTool(mcp.NewTool(waitTool, mcp.WithString("taskId", mcp.Description(id+" Leave it out to list recent tasks.")), key, turn,
-		mcp.WithDescription("Wait for a tool call that is still running as a task. Returns the call's result once it "+
-			"has finished. Otherwise it returns the progress after a while; then call it again with the arguments that it gives."),
-		mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
-		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
-	), f.handler(f.wait))
-	s.AddTool(mcp.NewTool(cancelTool, mcp.WithString("taskId", mcp.Required(), mcp.Description(id)), key, turn,
-		mcp.WithDescription("Stop a tool call that is still running as a task. Its result is lost."),
-		mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false),
-	), f.handler(f.cancel))
+	key := mcp.WithString("key", orNull, mcp.Description("Copy it from the latest result, if that has one."))
+	turn := mcp.WithString("turn", orNull, mcp.Description("Copy it from the latest result."))
+	return []server.ServerTool{{
+		Tool: mcp.NewTool(f.waitTool, mcp.WithString("taskId", orNull, mcp.Description(id+" Leave it out to list recent tasks.")), key, turn,
+			mcp.WithNumber("seconds", orNull, mcp.Description("The longest to wait, or 0 just to look. Leave it out to wait as long as is safe.")),
+			mcp.WithDescription("Wait for a tool call that is still running as a task. Returns the call's result once it "+
+				"has finished. Otherwise it returns the progress after a while; then call it again with the arguments that it gives."),
+			mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
+			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
+		Handler: f.handler(f.waitFor),
+	}, {
+		Tool: mcp.NewTool(f.cancelTool, mcp.WithString("taskId", mcp.Required(), mcp.Description(id)), key, turn,
+			mcp.WithDescription("Stop a tool call that is still running as a task. Its result is lost."),
+			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
+		Handler: f.handler(f.cancel),
+	}}
 }
 
 // advise returns the result of a call whose task goes on, or nil if its caller could
 // not follow that.
-func (f *fallback) advise(ctx context.Context, conn *bridge.Conn, rec *Record) *mcp.CallToolResult {
-	if !f.on() {
+func (f *fallback) advise(ctx context.Context, req *bridge.Request, rec *Record) *mcp.CallToolResult {
+	if f.off {
 		return nil
 	}
-	offered := conn.Offers(ctx, waitTool, cancelTool)
-	if !offered[waitTool] {
-		f.monitor.warnOnce("mcptasks: a caller cannot reach wait_for_task, so its slow calls block as if there were no "+
-			"fallback; let that tool and cancel_task through your tool filters, and after start-up use AddTools and "+
-			"DeleteTools instead of SetTools", "tool", rec.Tool)
+	b := req.Conn.Bridge
+	names := b.Fallback.Names(ctx)
+	wait, cancel := names[0], names[1]
+	offered := req.Conn.Offers(ctx, wait, cancel)
+	if !offered[wait] {
+		f.monitor.warnOnce("mcptasks: a tool filter hides "+wait+" from a caller, so its slow calls block until they end; "+
+			"let that tool and "+cancel+" through", "tool", rec.Tool)
 		return nil
 	}
-	result := advice(rec, offered[cancelTool])
-	// Hosts hold every result but an error against the tool's output schema.
-	tool, _ := conn.Bridge.FindTool(ctx, rec.Tool)
-	result.IsError = tool != nil && (tool.Tool.OutputSchema.Type != "" || tool.Tool.RawOutputSchema != nil)
+	if !offered[cancel] {
+		cancel = ""
+	}
+	result := advice(rec, wait, cancel)
+	// A program would take any other for the tool's own result, and a host would hold it
+	// against the tool's output schema.
+	tool, _ := b.FindTool(ctx, rec.Tool)
+	typed := tool != nil && (tool.Tool.OutputSchema.Type != "" || tool.Tool.RawOutputSchema != nil)
+	result.IsError = typed || !hostOf(req.ClientName(ctx), req.Conn.Header).known()
 	return result
 }
 
@@ -126,10 +173,14 @@ func (f *fallback) task(ctx context.Context, conn *bridge.Conn, op Operation, re
 	return rec, guest, f.access.authorized(ctx, op, &rec)
 }
 
-func (f *fallback) wait(ctx context.Context, conn *bridge.Conn, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func (f *fallback) waitFor(ctx context.Context, conn *bridge.Conn, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	rec, guest, err := f.task(ctx, conn, OpGet, req)
 	if errors.Is(err, ErrNotFound) {
-		return lostAdvice(forClient(err), f.recent(ctx, conn)), nil
+		return lostAdvice(forClient(err), req.Params.Name, f.recent(ctx, conn)), nil
+	}
+	var patience time.Duration
+	if err == nil {
+		patience, err = f.laterWait(ctx, conn, &rec, req.GetArguments()["seconds"])
 	}
 	if err == nil {
 		err = f.answers.giveInCall(ctx, &rec, wire.Encode(req.Params.InputResponses))
@@ -139,13 +190,18 @@ func (f *fallback) wait(ctx context.Context, conn *bridge.Conn, req mcp.CallTool
 	}
 	giveID(f.repo, &rec) // it may have come from a list
 	w := longPoll{longPolls: f.longPolls, conn: conn, client: bridge.ClientOf(ctx), token: wire.ProgressToken(req.Params.Meta)}
-	w.until = f.repo.life.nextStage()
+	w.welcome, w.hasID = !f.repo.life.stopping(), true
 	if guest {
 		w.guest = defaultOwner(ctx, conn)
 	}
-	if rec, err = w.await(ctx, rec, f.patience); err != nil && conn.Ending() == bridge.NotEnding {
+	began := time.Now()
+	if rec, err = w.await(ctx, rec, patience); err != nil && conn.Ending() == bridge.NotEnding {
+		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
+			_, _ = f.repo.change(f.repo.life.alive, rec.ID, noteCut(waited)) // or else the next is cut too
+		}
 		return nil, err
 	}
+	giveOutcome(ctx, f.repo, &rec)
 	switch rec.Status {
 	case mcp.TaskStatusCompleted:
 		result := new(mcp.CallToolResult)
@@ -155,13 +211,24 @@ func (f *fallback) wait(ctx context.Context, conn *bridge.Conn, req mcp.CallTool
 	case mcp.TaskStatusCancelled:
 		return mcp.NewToolResultErrorf("Task %s was cancelled.", rec.ID), nil
 	}
-	return cmp.Or(w.inputRequired(), advice(&rec, false)), nil
+	if w.returned == nil && f.repo.endsWith(conn) {
+		return nil, errShuttingDown
+	}
+	return cmp.Or(w.inputRequired(), advice(&rec, req.Params.Name, "")), nil
+}
+
+// noteCut keeps later waits shorter than one that the host gave up on.
+func noteCut(after time.Duration) transition {
+	return func(d *draft) error {
+		d.CutAfter, d.Quiet = after, true
+		return nil
+	}
 }
 
 // recent returns the last tasks that a caller may see in a list, newest first.
 func (f *fallback) recent(ctx context.Context, conn *bridge.Conn) (visible []Record) {
 	owner, _ := f.access.identify(ctx, conn)
-	if owner == "" {
+	if !isOnePerson(owner) {
 		return nil
 	}
 	for _, rec := range f.newest(ctx, owner) {

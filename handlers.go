@@ -138,6 +138,11 @@ func (m *methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, err
 	shared := m.access.reads.share(&rec)
 	m.longPolls.announceEnd(&rec)
 	m.longPolls.askPoller(ctx, req, &rec)
+	if req.Meta.Modern {
+		giveOutcome(ctx, m.repo, &rec)
+	} else {
+		giveStatus(ctx, m.repo, &rec)
+	}
 	view, err := eraOf(req).view(&rec, now)
 	return wire.Result(req.ID, view...).Keeping(shared), m.repo.storeError(ctx, "read a task", err)
 }
@@ -182,6 +187,7 @@ func (m *methods) result(ctx context.Context, req *bridge.Request) (wire.Frame, 
 	if rec.Phase != PhaseEnded {
 		return wire.Frame{}, errShuttingDown
 	}
+	giveOutcome(ctx, m.repo, &rec)
 	related, shared := wire.Encode(wire.RelatedTo(rec.ID)), m.access.reads.share(&rec)
 	return outcomeFrame(req.ID, &rec, func(stored []byte) [][]byte { return wire.ToolResult(stored, false, related) }).Keeping(shared), nil
 }
@@ -199,7 +205,7 @@ func (m *methods) list(ctx context.Context, req *bridge.Request) (wire.Frame, er
 	}
 	now := time.Now()
 	var page []Record
-	if owner != "" { // the tasks of whoever holds their ID are never listed
+	if isOnePerson(owner) {
 		if page, err = m.repo.page(ctx, q); err != nil {
 			return wire.Frame{}, err
 		}
@@ -223,10 +229,13 @@ func (m *methods) IsTaskTool(tool *mcp.Tool) bool {
 	return ok
 }
 
-func (m *methods) ForFallback(name string) bool { return m.tools.forFallback(name) }
+func (m *methods) NamesTask(ctx context.Context, conn *bridge.Conn, req *mcp.CallToolRequest) bool {
+	_, _, err := m.calls.fallback.task(ctx, conn, OpGet, *req)
+	return err == nil
+}
 
 func (m *methods) Lists(ctx context.Context, conn *bridge.Conn) bool {
-	return m.access.owner != nil || defaultOwner(ctx, conn) != ""
+	return m.access.owner != nil || isOnePerson(defaultOwner(ctx, conn))
 }
 
 func (m *methods) Outdated(taskID, status string) bool {

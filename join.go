@@ -13,17 +13,14 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-const (
-	// rejoinTime is how long a task that succeeded is joined by its arguments.
-	rejoinTime = time.Minute
-	// orphanTime is how long work goes on for a caller that left without its ID.
-	orphanTime = 2 * time.Minute
-)
+// orphanTime is how long work goes on for a caller that left without its ID.
+const orphanTime = 2 * time.Minute
 
 // JoinRepeats makes a repeated call follow the first instead of running again, as
 // when a host times out and its model tries once more. Calls with the same owner,
-// tool and arguments get the same task while it is unfinished, and for a minute after
-// it succeeded. Anonymous callers never join.
+// tool and arguments get the same task while it is unfinished, or while nobody has
+// been given its result or its error. Callers join only if they have a session, are on
+// stdio, or are named by [WithOwner] or [WithOwnerHeaders], since people may share a credential.
 //
 // Each call passes the server's checks and middleware, and is then stored at once. If
 // its callers all leave without having been given the task's ID, the work goes on for
@@ -51,7 +48,7 @@ type joinRule struct {
 
 // marks returns those by which the task of a call is found, if it can be joined.
 func (r *joinRule) marks(ctx context.Context, call *pendingCall, req mcp.CallToolRequest) Marks {
-	if r == nil || call.owner == "" {
+	if r == nil || !isOnePerson(call.owner) {
 		return Marks{}
 	}
 	tool, arguments := req.Params.Name, canonicalArguments(call.params)
@@ -154,11 +151,24 @@ func withdraw(d *draft) error {
 
 // freeKey takes the key from an ended task that is no longer joined by its arguments.
 func freeKey(d *draft) error {
-	if d.Record.Stage() == StageSucceeded && d.Now.Sub(d.Record.UpdatedAt) < rejoinTime {
-		return errUnchanged
-	}
-	d.Record.Marks.Key = ""
+	d.Record.Marks.Key, d.Unread = "", false
 	return nil
+}
+
+// giveOutcome is called before a caller is given what a task came to, so that the same
+// call runs anew after that. It does nothing for a caller that has left.
+func giveOutcome(ctx context.Context, repo *repository, rec *Record) {
+	if rec.Phase == PhaseEnded && rec.joinsByArguments() && ctx.Err() == nil {
+		repo.insistOn(rec.ID, amendment(freeKey).apply)
+	}
+}
+
+// giveStatus is giveOutcome for a 2025-11-25 caller that is shown only a status. Some
+// never ask for the result of a task that has failed.
+func giveStatus(ctx context.Context, repo *repository, rec *Record) {
+	if rec.Stage() != StageSucceeded {
+		giveOutcome(ctx, repo, rec)
+	}
 }
 
 // giveID notes that a caller is about to learn a task's ID, which keeps it for good.

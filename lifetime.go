@@ -31,14 +31,6 @@ func newLifetime() *lifetime {
 
 func (l *lifetime) stopping() bool { return l.accepting.Err() != nil }
 
-// nextStage returns a context that ends when the shutdown begins or, if it has, when it ends.
-func (l *lifetime) nextStage() context.Context {
-	if l.stopping() {
-		return l.alive
-	}
-	return l.accepting
-}
-
 // idle waits until no handler runs and nothing is left to write.
 func (l *lifetime) idle(ctx context.Context) error {
 	return cmp.Or(l.handlers.Wait(ctx), l.writes.Wait(ctx))

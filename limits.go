@@ -18,13 +18,16 @@ const Unlimited time.Duration = math.MaxInt64
 // Limits bounds what callers and handlers can use; see [WithLimits]. A field
 // left zero takes its default. No int goes above 2^30.
 type Limits struct {
-	// Retention is how long a task stays readable after it ends. Default 1 h.
+	// Retention is how long a task stays readable after it ends. Default 7 days in a
+	// database. The memory store by default promises an hour, and keeps a task for a day
+	// while it has room.
 	Retention time.Duration
 	// ClientRetention is the most retention that a 2025-11-25 client gets by
-	// asking for a ttl; the least is 1 s. Default 24 h.
+	// asking for a ttl; the least is 1 s. Default 24 h, or Retention if that is longer.
 	ClientRetention time.Duration
 	// RunTime is how long a task may be unfinished before it fails and its
-	// handler's context ends with [ErrTimedOut]. Default 24 h.
+	// handler's context ends with [ErrTimedOut]. It also bounds a call that never
+	// becomes a task, unless its tool is only promoted. Default 24 h.
 	RunTime time.Duration
 	// InputWait is how long a question waits before the asking call returns
 	// [ErrNoAnswer]. Default 1 h.
@@ -53,8 +56,9 @@ type Limits struct {
 	RequestMemory int
 	// AnswerBytes bounds the answers in one update. Default 1 MiB.
 	AnswerBytes int
-	// ResultBytes bounds the JSON of a result, of a step's value, and of a task's
-	// open questions together. Default 16 MiB.
+	// ResultBytes bounds a result, a step's value, and a task's open questions together.
+	// Each counts as its JSON, with text at its real size and not as it is escaped.
+	// Default 64 MiB.
 	ResultBytes int
 	// MessageBytes is where a status message is cut. Default 4 KiB.
 	MessageBytes int
@@ -65,7 +69,12 @@ type Limits struct {
 	// OwnerBytes is about the most that one identified owner keeps in a database.
 	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
+
+	// spare is set if tasks are kept for spareTime more while there is room.
+	spare bool
 }
+
+const spareTime = 23 * time.Hour
 
 const defaultMessageBytes = 4 << 10
 
@@ -87,8 +96,8 @@ const (
 
 func (l *Limits) applyDefaults() error {
 	return errors.Join(
-		defaultDuration("Retention", &l.Retention, time.Hour),
-		defaultDuration("ClientRetention", &l.ClientRetention, 24*time.Hour),
+		defaultDuration("Retention", &l.Retention, 7*24*time.Hour),
+		defaultDuration("ClientRetention", &l.ClientRetention, max(24*time.Hour, l.Retention)),
 		defaultDuration("RunTime", &l.RunTime, 24*time.Hour),
 		defaultDuration("InputWait", &l.InputWait, time.Hour),
 		defaultCount("Unfinished", &l.Unfinished, 10_000),
@@ -100,7 +109,7 @@ func (l *Limits) applyDefaults() error {
 		defaultLimit("OwnerBytes", &l.OwnerBytes, 16<<30),
 		defaultCount("RequestMemory", &l.RequestMemory, 1<<30),
 		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),
-		defaultCount("ResultBytes", &l.ResultBytes, 16<<20),
+		defaultCount("ResultBytes", &l.ResultBytes, 64<<20),
 		defaultCount("MessageBytes", &l.MessageBytes, defaultMessageBytes),
 	)
 }

@@ -2,7 +2,6 @@ package mcptasks
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,8 +39,9 @@ type longPoll struct {
 	// attended is set if the request is being kept alive already, with meter.
 	attended bool
 	meter    *bridge.Meter
-	// until ends the wait early. By default that is the end of a shutdown.
-	until context.Context
+	// welcome is set if the request came before any shutdown, whose beginning may then end it.
+	// hasID marks one that can simply be made again, on another process.
+	welcome, hasID bool
 	// guest is who the caller is, if it came by the task's key or by a former session.
 	guest string
 	// maker is set if the request made the task, and mustAnswer if it is the call itself,
@@ -60,7 +60,7 @@ type longPoll struct {
 }
 
 // await returns the task once it has ended. It returns it sooner, unfinished, if
-// there are questions to return, patience is over, or the manager has shut down.
+// there are questions to return, patience is over, or a shutdown releases it.
 func (w *longPoll) await(ctx context.Context, rec Record, patience time.Duration) (Record, error) {
 	if !w.client.Modern() {
 		defer func() { w.dialogs.closeOn(routeOf(ctx, w.conn), &rec) }()
@@ -79,10 +79,11 @@ func (w *longPoll) await(ctx context.Context, rec Record, patience time.Duration
 	w.timed = patience <= maxDuration
 	watcher := w.watchers.add(rec.ID)
 	defer w.watchers.remove(watcher)
-	waiting, cancel := context.WithTimeout(ctx, min(patience, maxDuration))
-	defer cancel()
-	until := cmp.Or(w.until, w.life.alive)
-	defer context.AfterFunc(until, watcher.woken.Raise)()
+	defer w.conn.Waiting()()
+	timeUp := time.Now().Add(min(patience, maxDuration))
+	for _, stage := range []context.Context{w.conn.Closing(), w.life.accepting, w.life.alive} {
+		defer context.AfterFunc(stage, watcher.woken.Raise)()
+	}
 	if !w.attended {
 		defer w.keepAlive(ctx, rec.ID)()
 	}
@@ -92,9 +93,19 @@ func (w *longPoll) await(ctx context.Context, rec Record, patience time.Duration
 		}
 	}()
 
-	for w.status = rec.Status; ; {
-		stopped := until.Err() != nil
-		switch latest, err := task.load(waiting); {
+	w.status = rec.Status
+	for first := true; ; first = false {
+		released := w.released(rec.ID)
+		if w.repo.endsWith(w.conn) { // the caller could not come back, so it stays for as long as there is hope
+			timeUp = time.Now().Add(maxDuration)
+		}
+		if !first && reached(timeUp, time.Now()) {
+			return rec, ctx.Err()
+		}
+		waiting, cancel := context.WithDeadline(ctx, timeUp)
+		latest, err := task.load(waiting)
+		cancel()
+		switch {
 		case errors.Is(err, ErrNotFound):
 			return rec, err
 		case err != nil: // the task may outlast the store's trouble
@@ -105,17 +116,31 @@ func (w *longPoll) await(ctx context.Context, rec Record, patience time.Duration
 		default:
 			rec = latest
 			if !rec.interest().CancelAt.IsZero() { // another caller has left, but this one has not
-				_, _ = w.repo.change(waiting, rec.ID, noteWaiting) // or else the next round does
+				_, _ = w.repo.change(ctx, rec.ID, noteWaiting) // or else the next round does
 			}
 			w.relayStatus(ctx, &rec)
 			if err := w.relayQuestions(ctx, &rec); err != nil {
 				return rec, err
 			}
 		}
-		if stopped || w.returned != nil || !async.Sleep(waiting, recheckInterval, watcher.woken) {
+		if released || w.returned != nil || !async.Sleep(ctx, min(time.Until(timeUp), recheckInterval), watcher.woken) {
 			return rec, ctx.Err()
 		}
 	}
+}
+
+// released reports whether a shutdown ends the wait. A request stays while its task may
+// yet end in this process, unless it can as well be made again on another.
+func (w *longPoll) released(id string) bool {
+	switch {
+	case w.life.alive.Err() != nil:
+		return true
+	case w.conn.Closing().Err() == nil && (!w.welcome || !w.life.stopping()):
+		return false
+	case w.hasID && !w.repo.alone():
+		return true
+	}
+	return !w.runner.keeps(id)
 }
 
 // announceEnd is called before a client is shown a task. A request can find that ended

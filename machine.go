@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -53,7 +55,11 @@ func end(o outcome) transition {
 	return func(d *draft) error {
 		rec := &d.Record
 		held, leaseEnd := rec.Phase == PhaseHeld, rec.DueAt
-		d.enter(PhaseEnded, rec.expiry(d.Now))
+		expiry := rec.expiry(d.Now)
+		if d.Spare {
+			expiry = expiry.Add(spareTime)
+		}
+		d.enter(PhaseEnded, expiry)
 		rec.Status, rec.Message, rec.Outcome = o.status, o.message, o.body
 		rec.Progress, rec.Total = 0, 0
 		switch {
@@ -68,7 +74,8 @@ func end(o outcome) transition {
 		default:
 			d.ClearJournal = !d.HasSteps && !d.Resumable
 		}
-		d.state = state{ToolError: o.toolError, Arguments: d.Arguments}
+		unread := rec.joinsByArguments() && o.status != mcp.TaskStatusCancelled
+		d.state = state{ToolError: o.toolError, Arguments: d.Arguments, Key: d.Key, Unread: unread}
 		if rec.Marks.Owed {
 			keepForEndFunction(d)
 		}
@@ -246,7 +253,7 @@ func pose(questions map[string]question, entries [][]byte, limits *Limits) trans
 		}
 		size := 0
 		for _, q := range d.Questions {
-			size += len(q.Request)
+			size += wire.RealSize(q.Request)
 		}
 		if len(d.Questions) > maxOpenQuestions || size > limits.ResultBytes {
 			return fmt.Errorf("%w: %d open questions of %d bytes in all", ErrLimit, maxOpenQuestions, limits.ResultBytes)

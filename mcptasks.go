@@ -58,15 +58,19 @@ func New(opts ...Option) *Manager {
 	waiters, dialogs := &waiters{limit: limits.WaitingPerOwner}, &dialogs{repo: repo, reads: reads, watchers: watchers, life: life}
 	longPolls := &longPolls{repo: repo, reads: reads, waiters: waiters, dialogs: dialogs, watchers: watchers, runner: runner, life: life}
 	answers := &answers{access: access, dialogs: dialogs, repo: repo, limits: limits}
-	fallback := &fallback{patience: c.fallback, access: access, answers: answers, longPolls: longPolls, repo: repo, monitor: monitor}
+	fallback := &fallback{fallbackConfig: c.fallback, access: access, answers: answers, longPolls: longPolls, repo: repo, monitor: monitor}
+	if !c.fallback.off {
+		b.Fallback = bridge.NewFallbackTools(b, fallback.tools()...)
+		tools.fallback = b.Fallback
+	}
 	methods := &methods{
 		calls: &calls{
 			tools: tools, access: access, answers: answers, longPolls: longPolls, fallback: fallback, runner: runner,
 			admission: &admission{access: access, repo: repo, monitor: monitor, life: life, limits: limits, term: env.term, save: c.save,
 				usage: usage{repo: repo, limit: limits.OwnerBytes}},
-			repo: repo, life: life, plain: plainCallers{tools, life, monitor}, queueAll: c.workers == 0,
+			repo: repo, life: life, plain: plainCallers{tools, monitor}, queueAll: c.workers == 0,
 		},
-		subscriptions: &subscriptions{access: access, waiters: waiters, repo: repo, watchers: watchers, monitor: monitor, life: life, limits: limits},
+		subscriptions: &subscriptions{access: access, waiters: waiters, repo: repo, watchers: watchers, runner: runner, monitor: monitor, life: life, limits: limits},
 		bridge:        b, tools: tools, access: access, answers: answers, longPolls: longPolls, repo: repo, monitor: monitor,
 	}
 	b.Handler = methods
@@ -113,10 +117,6 @@ func (m *Manager) Start() {
 	m.started.Do(func() {
 		m.bridge.Attach()
 		m.methods.calls.plain.attach(m.bridge)
-		m.methods.calls.fallback.addTools(m.bridge.Server)
-		if m.tools.promotion.fallback {
-			m.bridge.VaryToolList()
-		}
 		m.scheduler.start()
 	})
 }
@@ -140,6 +140,7 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}
 	m.tools.set(tool.Name, p)
+	m.bridge.Fallback.Expect()
 	return server.ServerTool{Tool: tool, Handler: handler}
 }
 
@@ -158,8 +159,8 @@ func (m *Manager) Stats() Stats {
 // ignores its context. On a memory store that no other manager uses, resumable
 // tasks are treated like the others.
 //
-// Requests that wait for a task are answered too, so call Shutdown before that
-// of the HTTP server. Tasks can still be read and settled afterwards.
+// Requests that wait for a task are answered too, whether Shutdown or that of the
+// HTTP server comes first. Tasks can still be read and settled afterwards.
 func (m *Manager) Shutdown(ctx context.Context) error {
 	ctx, cancel := async.EndingWith(ctx, m.life.patient)
 	defer cancel()

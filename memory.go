@@ -15,7 +15,7 @@ const defaultMemoryBytes = 1 << 30
 // [Catalog]. A manager without [WithStore] uses one of 1 GiB.
 //
 // It refuses new tasks while it holds maxBytes, or their owner a quarter of
-// that, and evicts nothing early. Tasks already accepted may take it to twice
+// that, and drops no task before its retention is over. Tasks already accepted may take it to twice
 // those sizes; past that a step or a result fails with [ErrLimit].
 func NewMemoryStore(maxBytes int64) Store {
 	if maxBytes <= 0 {
@@ -55,6 +55,26 @@ func (s *memoryStore) find(namespace, id string) (*memoryRecord, error) {
 	return nil, ErrNotFound
 }
 
+// makeRoom is room, once it has dropped as many tasks as it must of those that are kept
+// past their retention: the owner's own if that is over its share, and else anyone's.
+func (s *memoryStore) makeRoom(owner *memoryOwner, growth, slack int64) error {
+	now := time.Now()
+	drop := func(c *bookcase) bool {
+		for r := range c.spare.until(now) {
+			s.remove(r)
+			return true
+		}
+		return false
+	}
+	for owner.name != "" && owner.bytes+growth > s.maxBytes/4 && drop(&owner.bookcase) { //nolint:revive // the condition does the work
+	}
+	for _, space := range s.spaces {
+		for s.bytes+growth > s.maxBytes && drop(&space.all) { //nolint:revive // the same
+		}
+	}
+	return s.room(owner, growth, slack)
+}
+
 // room reports whether the store and an owner may grow by some bytes, when
 // their limits are multiplied by slack.
 func (s *memoryStore) room(owner *memoryOwner, growth, slack int64) error {
@@ -84,7 +104,7 @@ func (s *memoryStore) Create(_ context.Context, rec Record, journal [][]byte, qu
 	}
 	rec.Version, rec.CreatedAt, rec.UpdatedAt = 1, now, now.Add(rec.UpdatedAt.Sub(rec.CreatedAt))
 	r := packRecord(&rec, owner, memoryJournal{}.with(journal))
-	if err := s.room(owner, r.size(), 1); err != nil {
+	if err := s.makeRoom(owner, r.size(), 1); err != nil {
 		return Record{}, err
 	}
 	s.bytes += r.size()
@@ -130,8 +150,11 @@ func (s *memoryStore) Update(_ context.Context, namespace, id string, edit func(
 	growth := next.size() - r.size()
 	// A short message always fits, so that a task can end and say why.
 	if len(e.Append) > 0 && growth > 0 || growth > 2*defaultMessageBytes {
-		if err := s.room(owner, growth, 2); err != nil {
+		if err := s.makeRoom(owner, growth, 2); err != nil {
 			return Record{}, err
+		}
+		if space.byID[id] == nil { // it was itself past its retention
+			return Record{}, ErrNotFound
 		}
 	}
 	s.bytes += growth

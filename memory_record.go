@@ -87,6 +87,15 @@ func (r *memoryRecord) expired(now time.Time) bool {
 	return r.phase == PhaseEnded && reached(r.dueAt, now)
 }
 
+// spareFrom returns when the store may drop r for lack of room, if that is before it expires.
+func (r *memoryRecord) spareFrom() (from time.Time, ok bool) {
+	if r.phase != PhaseEnded || r.marked().Owed || r.retention > maxDuration {
+		return from, false
+	}
+	from = r.updatedAt.Add(r.retention + time.Second) // the TTL that a client is told is rounded up
+	return from, from.Before(r.dueAt)
+}
+
 func (r *memoryRecord) size() int64 {
 	size := recordOverhead + len(r.message) + len(r.state) + len(r.outcome)
 	if r.marks != nil {

@@ -143,7 +143,9 @@ func (s *memorySpace) announce(stamp Stamp) {
 // tool, phase and stage. A search reads only the shelves that it asks for, and a
 // count only their lengths.
 type bookcase struct {
-	shelves    []shelf // in the order of their labels; none is empty
+	shelves []shelf // in the order of their labels; none is empty
+	// spare has the ended records that are kept past their retention, by when that ends.
+	spare      timeIndex
 	unfinished int
 	bytes      int64
 }
@@ -172,6 +174,9 @@ func (c *bookcase) put(label shelfLabel, r *memoryRecord) {
 		c.shelves = slices.Insert(c.shelves, i, shelf{shelfLabel: label})
 	}
 	c.shelves[i].insert(entryAt(r.createdAt, r))
+	if from, ok := r.spareFrom(); ok {
+		c.spare.insert(entryAt(from, r))
+	}
 	c.bytes += r.size()
 	if r.phase != PhaseEnded {
 		c.unfinished++
@@ -183,6 +188,9 @@ func (c *bookcase) take(label shelfLabel, r *memoryRecord) {
 	c.shelves[i].remove(entryAt(r.createdAt, r))
 	if c.shelves[i].len == 0 {
 		c.shelves = slices.Delete(c.shelves, i, i+1)
+	}
+	if from, ok := r.spareFrom(); ok {
+		c.spare.remove(entryAt(from, r))
 	}
 	c.bytes -= r.size()
 	if r.phase != PhaseEnded {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ type config struct {
 	workers   int
 
 	promotion promotion
-	fallback  time.Duration // zero is off
+	fallback  fallbackConfig
 
 	owner     ownerFunc
 	authorize func(context.Context, Operation, Task) error
@@ -45,9 +46,10 @@ type config struct {
 
 func newConfig(opts []Option) (config, error) {
 	c := config{
-		lease:   10 * time.Second,
-		workers: 10_000,
-		logger:  slog.Default(),
+		lease:    10 * time.Second,
+		workers:  10_000,
+		logger:   slog.Default(),
+		fallback: fallbackConfig{waitTool: "wait_for_task", cancelTool: "cancel_task"},
 	}
 	for _, opt := range opts {
 		opt(&c)
@@ -56,6 +58,10 @@ func newConfig(opts []Option) (config, error) {
 	if c.privateStore {
 		c.store = NewMemoryStore(defaultMemoryBytes)
 		c.require(c.workers > 0, "WithWorkers(0) leaves tasks to other processes, so it needs a store that they share; add WithStore")
+	}
+	c.require(!c.fallback.off || c.fallback.wait == 0, "WithFallback and WithoutFallback were both given")
+	if _, inMemory := c.store.(*memoryStore); inMemory && c.limits.Retention == 0 {
+		c.limits.Retention, c.limits.spare = time.Hour, true
 	}
 	err := c.limits.applyDefaults()
 	return c, errors.Join(append(c.problems, err)...)
@@ -133,25 +139,40 @@ func WithPromotion(d time.Duration, tools ...string) Option {
 	}
 }
 
-// WithFallback serves hosts that have no task support but do have call
-// timeouts. Their call of a task tool waits at most d, or 25 s if d is 0, and
-// then tells the model the task's ID. Two tools are added for the model to go on
-// with, wait_for_task and cancel_task. Without this option such a call blocks
-// until it has its result.
+// WithFallback fixes how long a caller without tasks waits before its model is told the
+// task's ID, and how long each call of wait_for_task then waits at most. By default, or if
+// d is 0, the first wait is 25 s and the later ones are as long as the host is known to allow.
 func WithFallback(d time.Duration) Option {
 	return func(c *config) {
 		c.require(d == 0 || d >= time.Millisecond, "WithFallback needs 0 or at least 1ms, not %v", d)
-		c.fallback = cmp.Or(d, 25*time.Second)
-		c.promotion.fallback = true
+		c.fallback.wait = d
 	}
 }
+
+// WithoutFallback makes a caller without tasks block until it has its result, and adds no
+// tools. Most hosts give up on such a call after a few minutes, which cancels the work.
+func WithoutFallback() Option {
+	return func(c *config) { c.fallback.off = true }
+}
+
+// WithFallbackTools names the two tools by which a model follows a task, in place of
+// wait_for_task and cancel_task. Some agents refuse two servers that have a tool of one name.
+func WithFallbackTools(wait, cancel string) Option {
+	return func(c *config) {
+		c.require(toolName.MatchString(wait) && toolName.MatchString(cancel) && wait != cancel,
+			"WithFallbackTools needs two different names of 1 to 60 letters, digits, _ and -, not %q and %q", wait, cancel)
+		c.fallback.waitTool, c.fallback.cancelTool = wait, cancel
+	}
+}
+
+var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,60}$`)
 
 // WithOwner names the caller of each request, from what HTTP middleware or a
 // context function put in its context. A task is private to the name that made
 // it. An empty name or an error refuses the request.
 //
-// By default a task belongs to its session, or else to its Authorization header,
-// or else to whoever holds its ID. [WithOwnerHeaders] needs no function.
+// By default a task belongs to its session, or else to the credentials in its request's
+// headers, or else to whoever holds its ID. [WithOwnerHeaders] needs no function.
 func WithOwner(owner func(context.Context) (string, error)) Option {
 	return func(c *config) {
 		c.require(owner != nil, "WithOwner needs a function, not nil")

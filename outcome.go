@@ -59,8 +59,11 @@ func (l *Limits) checkValue(what string, data []byte, err error) error {
 	if err != nil {
 		return fmt.Errorf("the %s cannot be encoded as JSON: %w", what, err)
 	}
-	if len(data) > l.ResultBytes {
-		return fmt.Errorf("%w: the %s has %d bytes, and the most is %d", ErrLimit, what, len(data), l.ResultBytes)
+	if len(data) <= l.ResultBytes {
+		return nil
+	}
+	if size := wire.RealSize(data); size > l.ResultBytes {
+		return fmt.Errorf("%w: the %s has %d bytes, and the most is %d", ErrLimit, what, size, l.ResultBytes)
 	}
 	return nil
 }

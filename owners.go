@@ -1,9 +1,13 @@
 package mcptasks
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -26,13 +30,30 @@ const (
 	ownerStdio   = "stdio"
 )
 
-// ownerName returns the name in an owner that [WithOwner] or [WithOwnerHeaders] gave.
+// defaultPrefix begins the name of each default owner, and no other.
+const defaultPrefix = "mcptasks:"
+
+// ownerName returns the name by which the API shows a stored owner.
 func ownerName(owner string) string {
-	if name, ok := strings.CutPrefix(owner, ownerUser); ok {
+	if name, ok := strings.CutPrefix(owner, ownerUser); ok || owner == "" {
 		return name
 	}
-	return ""
+	return defaultPrefix + owner
 }
+
+// ownerNamed undoes ownerName.
+func ownerNamed(name string) string {
+	if owner, ok := strings.CutPrefix(name, defaultPrefix); ok && isDefaultOwner(owner) {
+		return owner
+	}
+	return ownerUser + name
+}
+
+func isDefaultOwner(owner string) bool { return owner == ownerStdio || hasAdviceKey(owner) }
+
+// isOnePerson reports whether an owner's tasks may be listed and joined. People may share
+// a credential, and we verify none, so an owner that was guessed from one is not enough.
+func isOnePerson(owner string) bool { return owner != "" && !strings.HasPrefix(owner, ownerToken) }
 
 // An ownerFunc returns the owner that a request acts as, in its stored form, or
 // the error that refuses the request.
@@ -48,6 +69,9 @@ func ownerByName(nameOf func(context.Context) (string, error)) ownerFunc {
 		}
 		if err := checkName("an owner", name); err != nil {
 			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: %v", err)
+		}
+		if ownerNamed(name) != ownerUser+name {
+			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: that name is kept for a default owner")
 		}
 		return ownerUser + name, nil
 	}
@@ -108,10 +132,61 @@ func defaultOwner(ctx context.Context, conn *bridge.Conn) string {
 	if id := bridge.SessionID(ctx); id != "" {
 		return hashed(ownerSession, string(conn.Transport), ":", id)
 	}
-	if credentials := conn.Header.Get("Authorization"); credentials != "" {
-		return hashed(ownerToken, plainCredentials(credentials))
+	return credentialOwner(conn.Header)
+}
+
+// credentialOwner stands for all the credentials in some headers together.
+func credentialOwner(header http.Header) string {
+	var names, lines []string
+	for name := range header {
+		if isCredential(name) {
+			names = append(names, name)
+		}
 	}
-	return ""
+	slices.Sort(names)
+	for _, name := range names {
+		for _, value := range header[name] {
+			if name == "Authorization" {
+				value = plainCredentials(value)
+			}
+			if value != "" {
+				lines = append(lines, name+":"+cmp.Or(jwtSubject(value), value))
+			}
+		}
+	}
+	if lines == nil {
+		return ""
+	}
+	// One opaque Authorization header is hashed alone, as it is in every stored format.
+	return hashed(ownerToken, strings.TrimPrefix(strings.Join(lines, "\n"), "Authorization:"))
+}
+
+// isCredential leaves out the headers that repeat a call's arguments, which later requests lack.
+func isCredential(name string) bool {
+	endsIn := func(suffix string) bool { return strings.EqualFold(name[max(len(name)-len(suffix), 0):], suffix) }
+	return name == "Authorization" || (endsIn("api-key") || endsIn("apikey")) && !strings.HasPrefix(name, mcp.HeaderParamPrefix)
+}
+
+// jwtSubject returns what stays the same when a JWT is refreshed, or "" for any other
+// credential. It begins with a byte that no header can hold.
+func jwtSubject(credential string) string {
+	parts := strings.Split(credential[strings.LastIndexByte(credential, ' ')+1:], ".")
+	if len(parts) != 3 {
+		return ""
+	}
+	var claims map[string]json.RawMessage // a struct would also take "SUB"
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil || json.Unmarshal(payload, &claims) != nil {
+		return ""
+	}
+	var subject json.Number
+	if json.Unmarshal(claims["sub"], &subject) != nil {
+		subject = json.Number(wire.Text(claims["sub"]))
+	}
+	if subject == "" {
+		return ""
+	}
+	return fmt.Sprintf("\x00%q%q", wire.Text(claims["iss"]), subject)
 }
 
 // plainCredentials removes what is not significant: the case of the scheme, and the

@@ -29,6 +29,8 @@ type pendingCall struct {
 	began     time.Time
 	// welcome is set if the call came before any shutdown, which it may then outlive.
 	welcome bool
+	// unidentified is why the caller has no owner, if that is a fault.
+	unidentified error
 	// refusal is why there can be no task: the caller is unidentified, or the ID is
 	// spent. The attempt's lease guards it, and joined.
 	refusal error
@@ -51,11 +53,14 @@ type pendingCall struct {
 // and abandon if the client leaves.
 func (c *pendingCall) await(ctx context.Context, promote, abandon func()) {
 	var overdue <-chan time.Time
-	var shutdown <-chan struct{}
+	var shutdown, closing <-chan struct{}
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != Unlimited {
 		timer := time.NewTimer(c.plan.storeAfter)
 		defer timer.Stop()
-		overdue, shutdown = timer.C, c.admission.life.accepting.Done()
+		overdue = timer.C
+		if c.policy.resumable && !c.admission.repo.alone() { // another process can go on with it
+			shutdown, closing = c.admission.life.accepting.Done(), c.conn.Closing().Done()
+		}
 	}
 	for gone := ctx.Done(); ; {
 		select {
@@ -65,9 +70,10 @@ func (c *pendingCall) await(ctx context.Context, promote, abandon func()) {
 			promote()
 		case <-shutdown:
 			shutdown = nil
-			if c.welcome {
-				promote()
-			}
+			promote()
+		case <-closing:
+			closing = nil
+			promote()
 		case <-gone:
 			gone = nil
 			if overdue != nil && c.outlivesConn() {
@@ -117,12 +123,11 @@ func (c *pendingCall) expire() (admitted context.Context) {
 	return c.admitted
 }
 
-// savedFromShutdown reports whether the call was running when a shutdown began, and
-// is now to become a task, so that its caller has an ID to come back with.
-func (c *pendingCall) savedFromShutdown() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.welcome && c.overdue
+// tooLate reports whether a shutdown keeps the call from becoming a task. One that was
+// already running still may, unless it would get a handle that leads nowhere.
+func (c *pendingCall) tooLate() bool {
+	life := c.admission.life
+	return life.alive.Err() != nil || life.stopping() && !c.welcome || c.client.Tasks && c.admission.repo.endsWith(c.conn)
 }
 
 // joinMarks are empty until the call is admitted, so that none joins before its checks.

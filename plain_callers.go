@@ -2,7 +2,6 @@ package mcptasks
 
 import (
 	"context"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -14,12 +13,8 @@ import (
 // the operator what to mend. It keeps no state.
 type plainCallers struct {
 	tools   *toolPolicies
-	life    *lifetime
 	monitor *monitor
 }
-
-// longCall is how long a caller must have waited for its leaving to suggest a timeout.
-const longCall = 5 * time.Second
 
 // attach must be called before the first request.
 func (c plainCallers) attach(b *bridge.Bridge) {
@@ -28,7 +23,7 @@ func (c plainCallers) attach(b *bridge.Bridge) {
 			c.warnIfRequired(&tools[i])
 		}
 	})
-	if promotion := c.tools.promotion; !promotion.fallback && (promotion.all != nil || promotion.byName != nil) {
+	if promotion := c.tools.promotion; b.Fallback == nil && (promotion.all != nil || promotion.byName != nil) {
 		b.Server.Use(c.attendPromoted)
 	}
 }
@@ -43,26 +38,14 @@ func (c plainCallers) attendPromoted(next server.ToolHandlerFunc) server.ToolHan
 		}
 		if p, _ := c.tools.of(&mcp.Tool{Name: req.Params.Name}); p.promoted {
 			defer call.Conn.KeepAlive(ctx, nil)()
-			defer c.warnIfGivenUp(ctx, call.Conn, req.Params.Name)()
 		}
 		return next(ctx, req)
 	}
 }
 
-// warnIfGivenUp watches a blocking call until stop is called.
-func (c plainCallers) warnIfGivenUp(ctx context.Context, conn *bridge.Conn, tool string) (stop func() bool) {
-	began := time.Now()
-	return context.AfterFunc(ctx, func() {
-		if waited := time.Since(began); waited >= longCall && conn.Ending() == bridge.NotEnding && !c.life.stopping() {
-			c.monitor.warnOnce("mcptasks: a caller without tasks gave up on a long call; pass mcptasks.WithFallback(0) to "+
-				"mcptasks.New, so that such callers get an ID to wait on", "tool", tool, "after", waited.Round(time.Second))
-		}
-	})
-}
-
 func (c plainCallers) warnIfRequired(tool *mcp.Tool) {
 	if bridge.TaskSupport(tool) == mcp.TaskSupportRequired {
 		c.monitor.warnOnce("mcptasks: a host without tasks cannot call a tool whose task support is required; "+
-			"make it mcp.TaskSupportOptional, and pass mcptasks.WithFallback(0) to mcptasks.New", "tool", tool.Name)
+			"make it mcp.TaskSupportOptional", "tool", tool.Name)
 	}
 }

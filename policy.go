@@ -22,9 +22,8 @@ type policy struct {
 	parkAfter time.Duration
 	places    Quota
 	onEnd     endFunc
-	// limits is nil if they are the manager's. ownRunTime marks one given for the tool.
-	limits     *Limits
-	ownRunTime bool
+	// limits is nil if they are the manager's.
+	limits *Limits
 	// formerNames are the tool's, and renamed marks a task that was made under one.
 	formerNames []string
 	renamed     bool
@@ -83,8 +82,7 @@ func Concurrency(total, perOwner int) ToolOption {
 }
 
 // ToolLimits gives one tool a Retention, RunTime or InputWait of its own. A field
-// left zero is the manager's, and it panics if any other is set. This RunTime also
-// bounds a call that never becomes a task.
+// left zero is the manager's, and it panics if any other is set.
 func ToolLimits(limits Limits) ToolOption {
 	checked := Limits{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait}
 	if checked != limits {
@@ -107,8 +105,11 @@ func FormerNames(names ...string) ToolOption {
 // go together and with the store.
 func (p *policy) complete(limits Limits, indexed bool) error {
 	if own := p.limits; own != nil {
+		if own.Retention != 0 {
+			limits.spare = false
+		}
 		limits.Retention, limits.InputWait = cmp.Or(own.Retention, limits.Retention), cmp.Or(own.InputWait, limits.InputWait)
-		limits.RunTime, p.ownRunTime = cmp.Or(own.RunTime, limits.RunTime), own.RunTime != 0
+		limits.RunTime = cmp.Or(own.RunTime, limits.RunTime)
 		_ = limits.applyDefaults() // for times that count as unlimited; both have been checked
 		p.limits = &limits
 	}

@@ -43,6 +43,9 @@ func (r *Record) interest() interest {
 	return s.interest
 }
 
+// joinsByArguments reports whether r has the key of [JoinRepeats].
+func (r *Record) joinsByArguments() bool { return r.Marks.Key != "" && r.Marks.Call == "" }
+
 func (r *Record) progress() progress { return progress{r.Progress, r.Total, r.Message} }
 
 // task returns r as a Task, with its questions or its outcome.
@@ -88,7 +91,11 @@ func (r *Record) ttl(now time.Time) time.Duration {
 	case r.Retention > maxDuration:
 		return Unlimited
 	case r.Phase == PhaseEnded:
-		return earliest(r.DueAt, r.debt().Expiry).Sub(r.CreatedAt)
+		promised := r.expiry(r.UpdatedAt)
+		if promised.Before(now) { // it is still here only because there is room
+			promised = r.expiry(now).Add(-r.Retention)
+		}
+		return earliest(promised, earliest(r.DueAt, r.debt().Expiry)).Sub(r.CreatedAt)
 	}
 	return r.age(now) + r.Retention
 }

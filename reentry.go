@@ -85,7 +85,7 @@ func (r reentry) try(ctx context.Context, call *savedCall) (mcp.JSONRPCMessage, 
 			return nil, Permanent(errors.New("the restore function of WithSavedContext must derive its context from the one it is given"))
 		}
 	}
-	response := r.session.Pass(ctx, call.Params)
+	response := shadow(r).pass(ctx, call.Params)
 	if r.current() != attemptAdmitting {
 		return response, r.outgrown(call, response)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/bridge"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -64,6 +65,12 @@ func (r *repository) indexed() bool {
 func (r *repository) alone() bool {
 	memory, ok := r.given.(*memoryStore)
 	return ok && memory.watched(r.namespace) <= 1
+}
+
+// endsWith reports whether the tasks are about to go with the server behind conn, so
+// that an ID would lead nowhere.
+func (r *repository) endsWith(conn *bridge.Conn) bool {
+	return (r.life.stopping() || conn.Closing().Err() != nil) && r.alone()
 }
 
 // call makes one call of the store, within a time if that can stall.
@@ -146,14 +153,16 @@ func (r *repository) amendSurely(id string, a amendment) (Record, error) {
 
 // insist makes a change that no client would ask for again. If the store fails, it
 // keeps trying in the background.
-func (r *repository) insist(id string, t transition) {
-	if _, err := r.change(context.Background(), id, t); !errors.Is(err, errStore) || r.life.stopping() {
+func (r *repository) insist(id string, t transition) { r.insistOn(id, t.apply) }
+
+func (r *repository) insistOn(id string, apply func(*Edit) error) {
+	if _, err := r.update(context.Background(), id, apply); !errors.Is(err, errStore) || r.life.stopping() {
 		return
 	}
 	r.life.writes.Go(func() {
 		ctx, cancel := context.WithTimeout(r.life.accepting, doubtTime)
 		defer cancel()
-		_, _ = retry(ctx, func() (Record, error) { return r.change(r.life.alive, id, t) })
+		_, _ = retry(ctx, func() (Record, error) { return r.update(r.life.alive, id, apply) })
 	})
 }
 

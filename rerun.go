@@ -144,7 +144,11 @@ func (r *rerun) copy(ctx context.Context) (id string, err error) {
 	call.First, call.RerunOf = nil, r.old.ID
 	first := wire.Encode(entry{Call: &call})
 	rec := Record{ID: uuid.NewString(), Owner: r.old.Owner, Tool: r.old.Tool, Retention: r.old.Retention}
-	rec = begin(rec, state{RunTime: limits.RunTime, JournalBytes: len(first)}, doubtTime, time.Now(), "")
+	s := state{RunTime: limits.RunTime, JournalBytes: len(first), Spare: limits.spare && rec.Retention == limits.Retention}
+	if hasAdviceKey(rec.Owner) {
+		s.Key = adviceKey(&r.old)
+	}
+	rec = begin(rec, s, doubtTime, time.Now(), "")
 	if rec, err = r.repo.create(ctx, rec, [][]byte{first}, limits.quota()); err != nil {
 		return "", err
 	}

@@ -197,6 +197,12 @@ func (r *runner) holding() []*attempt {
 	return slices.DeleteFunc(r.all(), func(a *attempt) bool { return !a.lease.held() })
 }
 
+// keeps reports whether a task runs here, and would stay here through a shutdown.
+func (r *runner) keeps(id string) bool {
+	a := r.get(id)
+	return a != nil && !a.movable()
+}
+
 func (r *runner) changed(c change) {
 	if a := r.get(c.ID); a != nil {
 		a.changed(c)

@@ -28,6 +28,13 @@ const maxInputRounds = 100
 
 // Handle stands in for the tool's handler, inside all middleware.
 func (a shadow) Handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	if _, bounded := ctx.Deadline(); bounded && !a.policy.promoted {
+		return a.handleWithoutDeadline(ctx, req)
+	}
+	return a.handle(ctx, req)
+}
+
+func (a shadow) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	a.advance(attemptAdmitted)
 	a.replay.enterHandler(ctx)
 	if a.call == nil {

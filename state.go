@@ -57,6 +57,14 @@ type state struct {
 	interest
 	// Lead is how long the call had run when it became a task, if a second or more.
 	Lead time.Duration `json:"lead,omitempty"`
+	// Spare marks a task that is kept for spareTime past its retention while there is room.
+	Spare bool `json:"spare,omitempty"`
+	// Key lets whoever has read the advice reach the task as another default owner.
+	Key string `json:"key,omitempty"`
+	// Unread marks an ended task that is still joined, because nobody has its outcome.
+	Unread bool `json:"unread,omitempty"`
+	// CutAfter is the shortest time after which a host has given up on a wait.
+	CutAfter time.Duration `json:"cutAfter,omitempty"`
 	// Guest is the later session that was last sent a question, and so may answer.
 	Guest string `json:"guest,omitempty"`
 	// Arguments is a digest of the call's, once it has been given a requestState.

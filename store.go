@@ -19,7 +19,9 @@ import (
 // need not copy one.
 //
 // A record in [PhaseEnded] has expired once the store's clock reaches its
-// DueAt. Every method treats an expired record as missing, purged or not.
+// DueAt. Every method treats an expired record as missing, purged or not. A store
+// that is short of room may drop an ended record sooner, once its Retention has
+// passed, unless it is Owed.
 //
 // This interface will gain no method, and [Record] no field that a store must
 // keep: new state goes into the opaque bytes, and new abilities into optional

@@ -21,6 +21,7 @@ type subscriptions struct {
 	repo     *repository
 	waiters  *waiters
 	watchers *watchers
+	runner   *runner
 	monitor  *monitor
 	life     *lifetime
 	limits   *Limits
@@ -50,6 +51,7 @@ func (ss *subscriptions) serve(ctx context.Context, req *bridge.Request) (wire.F
 		return refused(ctx, req, err), true
 	}
 	defer leave()
+	defer req.Conn.Waiting()()
 
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -68,6 +70,7 @@ func (ss *subscriptions) serve(ctx context.Context, req *bridge.Request) (wire.F
 	select { // mcp-go's filters keep the stream open
 	case <-inner.Done:
 	case <-ss.life.alive.Done():
+	case <-req.Conn.Closing().Done():
 	}
 	s.meta.ServerInfo = req.Conn.Bridge.Info
 	return wire.Result(req.ID, wire.EmptyResult(s.meta)), true
@@ -105,7 +108,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		if err == nil && s.access.authorized(ctx, OpListen, &rec) == nil {
+		if err == nil && s.access.authorized(ctx, OpListen, &rec) == nil && s.access.authorized(ctx, OpGet, &rec) == nil {
 			accepted, s.pushed[id] = append(accepted, id), &pushedState{follower: s.access.reads.follow(id)}
 		}
 	}
@@ -118,7 +121,14 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
+	closing := s.conn.Closing()
+	defer context.AfterFunc(closing, w.woken.Raise)()
 	for due, last := accepted, false; ; {
+		// An HTTP server that is shutting down waits for this request, so it stays only for
+		// a task whose subscriber could hear of its end in no other way.
+		if closing.Err() != nil && (!s.repo.alone() || !slices.ContainsFunc(slices.Collect(maps.Keys(s.pushed)), s.runner.keeps)) {
+			due, last = slices.Collect(maps.Keys(s.pushed)), true
+		}
 		for _, id := range due {
 			if err := s.push(ctx, id); err != nil {
 				return err
@@ -157,6 +167,7 @@ func (s *subscription) push(ctx context.Context, id string) error {
 		return ctx.Err()
 	case rec.Phase == PhaseEnded:
 		s.forget(id)
+		giveOutcome(ctx, s.repo, &rec)
 	case rec.Version <= last.version && !reached(last.stale, now):
 		return nil
 	default:

@@ -22,9 +22,9 @@ type Task struct {
 	// PollInterval is how often the server suggests asking.
 	PollInterval time.Duration
 
-	// Tool made the task, and Owner is the name that [WithOwner] gave its caller, or
-	// the "sha256:…" of [WithOwnerHeaders]; default owners have no name. Only the
-	// server knows them.
+	// Tool made the task, and Owner names its caller: as [WithOwner] did, by the
+	// "sha256:…" of [WithOwnerHeaders], or by the "mcptasks:…" of a default owner. It
+	// is empty if the task belongs to whoever has its ID. Only the server knows them.
 	Tool, Owner string
 
 	// InputRequests holds the open questions, Result the result of a completed

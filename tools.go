@@ -17,14 +17,14 @@ import (
 type promotion struct {
 	byName map[string]time.Duration
 	all    *time.Duration
-	// fallback is set if the server has the fallback's tools, which are never promoted.
-	fallback bool
 }
 
 // toolPolicies knows which tools are task tools, and how. [Manager.Tool] may add
 // one at any time.
 type toolPolicies struct {
 	promotion promotion
+	// fallback holds the tools that are never promoted.
+	fallback *bridge.FallbackTools
 
 	mu     sync.RWMutex
 	byName map[string]policy
@@ -128,12 +128,8 @@ func (t *toolPolicies) of(tool *mcp.Tool) (policy, bool) {
 	if support := bridge.TaskSupport(tool); support != "" {
 		return policy{}, support != mcp.TaskSupportForbidden
 	}
-	if t.promotion.all != nil && !t.forFallback(tool.Name) {
+	if t.promotion.all != nil && !t.fallback.MayBeNamed(tool.Name) {
 		return policy{after: *t.promotion.all, promoted: true}, true
 	}
 	return policy{}, false
-}
-
-func (t *toolPolicies) forFallback(name string) bool {
-	return t.promotion.fallback && (name == waitTool || name == cancelTool)
 }

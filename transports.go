@@ -25,8 +25,8 @@ type httpAdapter struct{ direct bool }
 // not shown Accept-Encoding.
 //
 // A request that waits is kept alive, and outlasts the WriteTimeout of its server,
-// which then bounds each write. Streams that would hold up [http.Server.Shutdown] end
-// when that is called after [Manager.Shutdown].
+// which then bounds each write. Requests and streams that would hold up
+// [http.Server.Shutdown] for nothing end when that is called.
 //
 // Handler calls [Manager.Start].
 func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler {

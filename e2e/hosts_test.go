@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -118,10 +119,10 @@ func TestRacingCallsJoinAcrossProcesses(t *testing.T) {
 				}
 				calls.Wait()
 			}
-			for range 2 { // while it runs, and when it has ended
-				race(harness.Args{"n": 2, "seconds": 0.2}, "2 steps")
+			for round := 1; round <= 2; round++ { // once the result has been given, the call runs anew
+				race(harness.Args{"n": 2, "seconds": 1}, "2 steps")
+				assert.Len(t, site.effects(), round)
 			}
-			assert.Len(t, site.effects(), 1)
 
 			client, long := harness.NewClient(servers[0].URL, harness.WithBearer("ann.x")), harness.Args{"seconds": 600}
 			cancelled := site.call(client, "slow_compute", long)
@@ -175,4 +176,16 @@ func TestStdioServerRecordsItsTasksBeforeItIsKilled(t *testing.T) {
 			assert.Equal(t, mcptasks.PhaseQueued, records[1].Phase)
 		})
 	}
+}
+
+func TestDatabaseKeepsAResultForAWeek(t *testing.T) {
+	fixture := harness.Fixture(t, "-store", "sqlite:"+filepath.Join(t.TempDir(), "tasks.db"))
+	c := harness.NewClient(fixture.URL)
+	task, err := c.Call(t.Context(), "slow_compute", harness.Args{"seconds": 0})
+	require.NoError(t, err)
+	_, err = c.Await(t.Context(), task.ID)
+	require.NoError(t, err)
+	var ended struct{ TTLMs int64 }
+	require.NoError(t, c.Do(t.Context(), "tasks/get", harness.Params{TaskID: task.ID}, &ended))
+	assert.InDelta(t, 7*24*time.Hour, time.Duration(ended.TTLMs)*time.Millisecond, float64(time.Minute))
 }

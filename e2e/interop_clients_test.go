@@ -56,7 +56,7 @@ func TestOutsideLibraries(t *testing.T) {
 			{"client-ext-tasks.js", "http", "-join", tasks},
 			{"client-ext-tasks.js", "stdio", "-join", tasks},
 			{"client-ai-sdk.js", "http", "", []string{"silentCall"}},
-			{"client-ai-sdk.js", "http", "-fallback=200ms", []string{"completion", "structured", "cancellation", "lostID"}},
+			{"client-ai-sdk.js", "http", "-fallback=200ms -auth", []string{"completion", "structured", "cancellation", "lostID"}},
 			{"client-ai-sdk.js", "stdio", "-fallback=200ms", []string{"completion", "structured", "cancellation", "lostID"}},
 		} {
 			t.Run(tt.script+"/"+string(era)+"/"+tt.transport+tt.flags, func(t *testing.T) {
@@ -65,6 +65,11 @@ func TestOutsideLibraries(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAgentsFollowAdviceThatIsAnError(t *testing.T) {
+	t.Parallel()
+	runClientScript(t, 22, "agents.js", "http", "-fallback=500ms", []string{"aiSDK", "langChain", "openAI"})
 }
 
 // runClientScript needs a major version of Node. The script may be followed by an era.

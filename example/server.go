@@ -18,7 +18,7 @@ import (
 
 // newServer returns an mcp-go server with one tool, whose calls run as tasks.
 func newServer(dir string, opts ...mcptasks.Option) (*server.MCPServer, *mcptasks.Manager) {
-	tasks := mcptasks.New(append(opts, mcptasks.WithFallback(0))...) // hosts without tasks can follow one too
+	tasks := mcptasks.New(opts...)
 	s := server.NewMCPServer("checksums", "1.0.0", mcptasks.WithTasks(tasks))
 
 	tool := mcp.NewTool("checksum",

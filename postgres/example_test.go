@@ -32,7 +32,7 @@ func Example() {
 		log.Panic(err)
 	}
 
-	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithFallback(0), mcptasks.WithOwnerHeaders("X-Api-Key"))
+	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithOwnerHeaders("X-Api-Key"))
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("export"), export, mcptasks.Resumable()))
 	web := &http.Server{

@@ -24,7 +24,7 @@ func ExampleOpen() {
 		log.Panic(err)
 	}
 	defer store.Close()
-	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithFallback(0))
+	tasks := mcptasks.New(mcptasks.WithStore(store))
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()

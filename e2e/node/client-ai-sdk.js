@@ -5,12 +5,13 @@ import { createMCPClient } from '@ai-sdk/mcp';
 import { Experimental_StdioMCPTransport } from '@ai-sdk/mcp/mcp-stdio';
 import { advised, run, text } from './scenarios.js';
 
-/** This client makes its HTTP transport from a description. A token gives tasks an owner in both eras. */
+/** This client makes its HTTP transport from a description. The token is for a fixture with -auth. */
 function HTTP(url) {
   return { type: 'http', url: url.href, headers: { Authorization: 'Bearer made-up' } };
 }
 
 async function connect(transport) {
+  const connection = { client: { onerror: assert.ifError } };
   const client = await createMCPClient({
     transport,
     protocolVersionDiscovery: process.env.ERA === '2026-07-28',
@@ -18,7 +19,8 @@ async function connect(transport) {
   });
   assert.equal(client.initializeResult.protocolVersion, process.env.ERA);
   const tools = await client.tools();
-  const connection = { client: { close: () => client.close() }, call: (name, args) => tools[name].execute(args, {}) };
+  connection.client.close = () => client.close();
+  connection.call = (name, args) => tools[name].execute(args, {});
   return connection;
 }
 

@@ -96,12 +96,11 @@ await run({ http: HTTP, stdio: StdioClientTransport }, connect, {
 
   // The second handle is that of a task which has ended.
   async repeatedCall({ session }) {
-    const ids = new Set();
-    for (let i = 0; i < 2; i++) {
-      const execution = await start(session, 'slow_compute', { seconds: 0.1 });
-      ids.add(execution.handle.taskId);
-      assert.equal(text(await resultOf(execution)), 'work done after 0.1 s');
-    }
-    assert.equal(ids.size, 1);
+    const call = () => start(session, 'slow_compute', { seconds: 0.1 });
+    const first = await call();
+    assert.equal(text(await resultOf(first)), 'work done after 0.1 s');
+    const second = await call();
+    assert.notEqual(second.handle.taskId, first.handle.taskId);
+    assert.equal(text(await resultOf(second)), 'work done after 0.1 s');
   },
 });

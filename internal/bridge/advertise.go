@@ -42,10 +42,8 @@ func (a advertiser) tools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, r
 		return
 	}
 	adapted, info := a.b.connOf(ctx) != nil, server.RequestProtocolInfoFromContext(ctx)
-	if !adapted || wire.DeclaresExtension(info.ClientCapabilities) {
-		result.Tools = slices.DeleteFunc(result.Tools, func(tool mcp.Tool) bool { return a.b.Handler.ForFallback(tool.Name) })
-	}
-	if a.b.listVaries && result.CacheScope == mcp.CacheScopePublic { // by another hook
+	result.Tools = a.b.Fallback.withoutNeedless(ctx, result.Tools, adapted && !wire.DeclaresExtension(info.ClientCapabilities))
+	if a.b.Fallback != nil && result.CacheScope == mcp.CacheScopePublic { // by another hook
 		result.CacheScope = mcp.CacheScopePrivate
 	}
 	for i := 0; adapted && i < len(result.Tools); i++ {
@@ -58,17 +56,15 @@ func (a advertiser) tools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, r
 	}
 }
 
-// VaryToolList says that tools/list differs by what a client declares, so that no
+// varyToolList says that tools/list differs by what a client declares, so that no
 // shared cache may keep it. mcp-go sets the scope only together with the time to
-// live, which it tells in no other way than by listing. Call it after Attach, before
-// the first request.
-func (b *Bridge) VaryToolList() {
+// live, which it tells in no other way than by listing.
+func (b *Bridge) varyToolList() {
 	var hints struct {
 		TTL int64 `json:"ttlMs"`
 	}
 	b.probe(mcp.MethodToolsList, &hints)
 	server.WithMethodCacheHints(mcp.MethodToolsList, hints.TTL, mcp.CacheScopePrivate)(b.Server)
-	b.listVaries = true
 }
 
 // TaskSupport returns what a tool declares, which may be nothing.

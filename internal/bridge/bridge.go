@@ -36,8 +36,8 @@ type Handler interface {
 	IsTaskTool(tool *mcp.Tool) bool
 	// Lists reports whether a caller's tasks can be told from those of others.
 	Lists(ctx context.Context, conn *Conn) bool
-	// ForFallback reports whether a tool is of use only to callers without tasks.
-	ForFallback(name string) bool
+	// NamesTask reports whether a call of a fallback tool's name is about a task of the caller's.
+	NamesTask(ctx context.Context, conn *Conn, req *mcp.CallToolRequest) bool
 	// Outdated reports whether a task has left a status that a notification tells of.
 	Outdated(taskID, status string) bool
 	// FirstRequest is called once, when the server's tools should all be there.
@@ -50,6 +50,8 @@ type Handler interface {
 type Bridge struct {
 	Server  *server.MCPServer
 	Handler Handler
+	// Fallback is nil if there are no tools for callers without tasks.
+	Fallback *FallbackTools
 	// Info is the server's identity, as its results carry it.
 	Info json.RawMessage
 
@@ -62,8 +64,6 @@ type Bridge struct {
 	streams sseStreams
 	metas   memo[*wire.RequestMeta]
 	builtin atomic.Bool
-	// listVaries is set if tools/list differs by what a client declares.
-	listVaries bool
 
 	firstRequest, noAdapter, wrongAdapter sync.Once
 }
@@ -97,10 +97,18 @@ func (b *Bridge) Attach() {
 	hooks.AddAfterDiscover(advertiser{b}.extension)
 	hooks.AddAfterListTools(advertiser{b}.tools)
 	hooks.AddBeforeCallTool(beginShadowing)
+	if b.Fallback != nil {
+		hooks.AddBeforeListTools(b.Fallback.beforeList)
+		hooks.AddBeforeCallTool(b.Fallback.beforeCall)
+	}
 	hooks.AddAfterCallTool(b.noteBuiltinTask)
 	hooks.AddOnRegisterSession(b.streams.opened)
 	hooks.AddOnUnregisterSession(b.streams.closed)
 	server.WithHooks(hooks)(b.Server)
+	if b.Fallback != nil {
+		b.varyToolList()
+		b.Fallback.attach()
+	}
 }
 
 // discoverSelf asks the server who it is, which it tells in no other way.
@@ -154,6 +162,11 @@ func (b *Bridge) intercept(ctx context.Context, id, message any) error {
 		return nil
 	}
 	b.firstRequest.Do(b.Handler.FirstRequest)
+	if conn.Transport == ViaStdio {
+		if reply, taken := takeDetour(ctx, conn, id); taken {
+			return conn.deposit(ctx, reply.Frame, reply.then)
+		}
+	}
 	conn.arrived.Store(true)
 	raw, _ := message.(json.RawMessage)
 	req := parseRequest(ctx, conn, id, raw)
@@ -216,6 +229,15 @@ func PlainCallOf(ctx context.Context) *PlainCall {
 	return call
 }
 
+// ConnOf returns how the request behind ctx came, or nil if by no adapter.
+func ConnOf(ctx context.Context) *Conn {
+	if call := PlainCallOf(ctx); call != nil {
+		return call.Conn
+	}
+	conn, _ := ctx.Value(scopeKey{}).(*Conn)
+	return conn
+}
+
 // Outside returns a context that belongs to no attempt, and whose requests our own
 // hook lets pass.
 func Outside(ctx context.Context) context.Context {
@@ -235,6 +257,10 @@ func (b *Bridge) markPlainCalls(next server.ToolHandlerFunc) server.ToolHandlerF
 					"tasks.Handler(server.NewStreamableHTTPServer(s)), tasks.ServeStdio(s) or tasks.InProcess(s)")
 			})
 		}
-		return next(context.WithValue(ctx, scopeKey{}, &PlainCall{Conn: b.connOf(ctx), Meta: req.Params.Meta}), req)
+		conn := b.connOf(ctx)
+		if conn != nil {
+			defer conn.Waiting()()
+		}
+		return next(context.WithValue(ctx, scopeKey{}, &PlainCall{Conn: conn, Meta: req.Params.Meta}), req)
 	}
 }

@@ -3,10 +3,12 @@ package bridge
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -42,6 +44,9 @@ type Conn struct {
 	outlet   atomic.Pointer[outlet]
 	standing *standingStreams
 	ending   func() Ending
+	closing  context.Context
+	// detours holds the stdio calls that are on their way round mcp-go's workers, by id.
+	detours sync.Map
 	// poll is a request that the adapter has decoded, and standIn what mcp-go gets instead.
 	poll    *Request
 	standIn string
@@ -98,6 +103,81 @@ func (c *Conn) Post(ctx context.Context, f wire.Frame) bool {
 		c.Bridge.outbox.drop(placeholder)
 	}
 	return err == nil
+}
+
+// Why a request was not sent to a client. The first may pass.
+var (
+	ErrNotSent      = errors.New("the client is not taking messages")
+	ErrCannotStream = errors.New("this connection cannot carry a question, because HTTP middleware wraps its " +
+		"ResponseWriter without a Flush or an Unwrap method")
+)
+
+// Ask is Post for a request, which mcp-go would drop in silence if it could not stream.
+// Middleware inside the adapter may keep it from that unbeknown to us, so a request that
+// has not left after a second goes out past mcp-go.
+func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
+	out := c.outlet.Load()
+	if out == nil || !onStreamableHTTP(ctx) || out.flushes && !out.wrapped {
+		if !c.Post(ctx, f) {
+			return ErrNotSent
+		}
+		return nil
+	}
+	if !out.flushes {
+		return ErrCannotStream
+	}
+	if !out.bypassed.Load() {
+		written := async.NewWakeup()
+		placeholder := c.Bridge.outbox.deposit(f, written)
+		if c.Bridge.Server.SendNotificationToClient(ctx, placeholder, nil) == nil {
+			async.Sleep(ctx, time.Second, written)
+		}
+		if c.Bridge.outbox.take(placeholder, false) == nil {
+			return nil
+		}
+	}
+	return out.bypass(f)
+}
+
+// Closing returns a context that ends when the HTTP server of the request begins to shut
+// down, or the stdio server is told to stop.
+func (c *Conn) Closing() context.Context {
+	if c.closing == nil {
+		return context.Background()
+	}
+	return c.closing
+}
+
+// Waiting counts the current request as one whose reply may need a standing stream,
+// until done is called.
+func (c *Conn) Waiting() (done func()) {
+	if c.standing == nil {
+		return func() {}
+	}
+	c.standing.waiting.Enter()
+	return c.standing.waiting.Leave
+}
+
+// TimeLeft returns how long the server itself lets the current request stay open.
+func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
+	left := time.Duration(math.MaxInt64)
+	if deadline, ok := ctx.Deadline(); ok {
+		left = time.Until(deadline)
+	}
+	out := c.outlet.Load()
+	if out == nil || !onStreamableHTTP(ctx) {
+		return left
+	}
+	if timeout := out.writeTimeout(); timeout > 0 && !reaches[deadlineSetter](out.w) {
+		left = min(left, timeout)
+	}
+	return left
+}
+
+// ShowsLife reports whether KeepAlive can send anything for the current request.
+func (c *Conn) ShowsLife(ctx context.Context) bool {
+	out := c.outlet.Load()
+	return out == nil || !onStreamableHTTP(ctx) || out.mayStream()
 }
 
 // Stream sends a frame on the current request's session and waits until it has

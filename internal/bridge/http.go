@@ -44,7 +44,7 @@ func HTTP(managed context.Context, b *Bridge, next http.Handler, direct bool) ht
 }
 
 func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	conn := &Conn{Bridge: a.b, Transport: ViaHTTP, Header: r.Header, standing: &a.standing}
+	conn := &Conn{Bridge: a.b, Transport: ViaHTTP, Header: r.Header, standing: &a.standing, closing: a.standing.closingOf(webServerOf(r))}
 	body := r.Body
 	if (a.direct || a.takesStandIn) && mayBePoll(r, a.b) {
 		taken, poll := readPoll(r, conn)
@@ -59,7 +59,7 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
-	out := newOutlet(w, r, &a.probe)
+	out := newOutlet(w, r, &a.probe, a.wrapped)
 	conn.outlet.Store(out)
 	defer conn.outlet.Store(nil)
 	defer out.close()
@@ -87,7 +87,7 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del("Accept-Encoding")
 	}
 	defer rw.finish()
-	if _, ok := w.(http.Flusher); ok { // mcp-go streams only if it finds one
+	if out.flushes { // mcp-go streams only if it finds one
 		a.next.ServeHTTP(flushingWriter{rw}, r)
 	} else {
 		a.next.ServeHTTP(rw, r)

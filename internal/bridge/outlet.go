@@ -33,6 +33,10 @@ type outlet struct {
 	w       http.ResponseWriter
 	request *http.Request
 	probe   *streamingProbe
+	// flushes is whether w can, and wrapped whether middleware may hide that from mcp-go.
+	// bypassed is set once it has been seen to.
+	flushes, wrapped bool
+	bypassed         atomic.Bool
 	// waits is set once the request has begun to wait, and so has outgrown the
 	// server's WriteTimeout.
 	waits atomic.Bool
@@ -58,8 +62,22 @@ const (
 	outletClosed                 // nothing more may be written
 )
 
-func newOutlet(w http.ResponseWriter, r *http.Request, probe *streamingProbe) *outlet {
-	return &outlet{w: w, request: r, probe: probe, turn: async.NewTurn(), tail: [2]byte{'\n', '\n'}}
+func newOutlet(w http.ResponseWriter, r *http.Request, probe *streamingProbe, wrapped bool) *outlet {
+	return &outlet{
+		w: w, request: r, probe: probe, flushes: reaches[http.Flusher](w), wrapped: wrapped,
+		turn: async.NewTurn(), tail: [2]byte{'\n', '\n'},
+	}
+}
+
+type deadlineSetter interface{ SetWriteDeadline(time.Time) error }
+
+// reaches reports whether an [http.ResponseController] would find a T in w.
+func reaches[T any](w http.ResponseWriter) bool {
+	if _, ok := w.(T); ok {
+		return true
+	}
+	wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+	return ok && reaches[T](wrapper.Unwrap())
 }
 
 // Unwrap serves [http.ResponseController].
@@ -199,11 +217,7 @@ func (o *outlet) beat(ctx context.Context, meter *Meter) time.Duration {
 		o.touched = false
 		return beatInterval / 16
 	case o.state == outletUnused && o.mayStream():
-		o.spare = o.w.Header().Clone()
-		o.w.Header().Del("Content-Length")
-		o.w.Header().Set("Content-Type", eventStream)
-		o.w.Header().Set("Cache-Control", "no-cache")
-		o.openStream(http.StatusOK)
+		o.openEarly()
 	}
 	if ctx.Err() != nil || !o.betweenEvents() {
 		return beatInterval
@@ -221,9 +235,32 @@ func (o *outlet) beat(ctx context.Context, meter *Meter) time.Duration {
 }
 
 func (o *outlet) mayStream() bool {
-	_, flushes := o.w.(http.Flusher)
 	accepted := strings.Join(o.request.Header.Values("Accept"), ",")
-	return flushes && strings.Contains(accepted, eventStream) && !o.probe.turnedOff(o.request)
+	return o.flushes && strings.Contains(accepted, eventStream) && !o.probe.turnedOff(o.request)
+}
+
+// openEarly opens the event stream before mcp-go has said what its response is.
+func (o *outlet) openEarly() {
+	o.spare = o.w.Header().Clone()
+	o.w.Header().Del("Content-Length")
+	o.w.Header().Set("Content-Type", eventStream)
+	o.w.Header().Set("Cache-Control", "no-cache")
+	o.openStream(http.StatusOK)
+}
+
+// bypass sends a frame that mcp-go has not. It is called on the goroutine of the request,
+// so nobody else is writing to the header.
+func (o *outlet) bypass(f wire.Frame) error {
+	o.turn.Take()
+	if o.state == outletUnused {
+		o.openEarly()
+	}
+	o.turn.Pass()
+	if !o.insert(f) {
+		return ErrNotSent
+	}
+	o.bypassed.Store(true)
+	return nil
 }
 
 func (o *outlet) betweenEvents() bool {

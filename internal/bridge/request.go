@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
@@ -123,10 +124,18 @@ func (r *Request) Client(ctx context.Context) wire.Client {
 	return client
 }
 
+// ClientName returns the name that the client gave, if this process knows it.
+func (r *Request) ClientName(ctx context.Context) string {
+	if r.Meta.Modern {
+		return cmp.Or(r.Meta.Info, &mcp.Implementation{}).Name
+	}
+	return sessionClient(ctx).Info.Name
+}
+
 // ClientOf is like [Request.Client] inside a tool's handler.
 func ClientOf(ctx context.Context) wire.Client {
 	if info := server.RequestProtocolInfoFromContext(ctx); info != nil && info.Modern {
-		return wire.Client{Version: info.ProtocolVersion, Capabilities: info.ClientCapabilities}
+		return wire.Client{Version: info.ProtocolVersion, Info: *cmp.Or(info.ClientInfo, &mcp.Implementation{}), Capabilities: info.ClientCapabilities}
 	}
 	return sessionClient(ctx)
 }

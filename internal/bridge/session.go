@@ -49,7 +49,9 @@ type Session struct {
 	// size is that of the params, and weight what the call takes up in memory.
 	size   int
 	weight atomic.Int64
-	inbox  inbox
+	// request is the call as mcp-go decoded it, which that keeps in any case.
+	request *mcp.CallToolRequest
+	inbox   inbox
 	alias
 }
 
@@ -98,6 +100,11 @@ func (s *Session) Pass(ctx context.Context, params json.RawMessage) mcp.JSONRPCM
 	return s.pass(ctx, s.bridge.Server, callID(ctx), mcp.MethodToolsCall, params)
 }
 
+// PassAgain repeats the first call of Pass, whose params need not have been kept.
+func (s *Session) PassAgain(ctx context.Context) mcp.JSONRPCMessage {
+	return s.pass(ctx, s.bridge.Server, callID(ctx), mcp.MethodToolsCall, wire.Encode(s.request.Params))
+}
+
 // passedChecks reports whether response is the one with which mcp-go stops a call
 // that was only to be checked, having found nothing else against it.
 func (s *Session) passedChecks(response mcp.JSONRPCMessage) bool {
@@ -127,6 +134,7 @@ func (s *Session) GetLogLevel() mcp.LoggingLevel {
 // beginShadowing is a hook that runs before each tools/call.
 func beginShadowing(ctx context.Context, _ any, req *mcp.CallToolRequest) {
 	if s, ok := ctx.Value(scopeKey{}).(*Session); ok && !s.shadowing.Swap(true) {
+		s.request = req
 		s.weight.Store(int64(s.size + weigh(req)))
 	}
 }

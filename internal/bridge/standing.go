@@ -8,6 +8,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -20,22 +21,23 @@ type standingStreams struct {
 	closing sync.Map
 	// bySession holds the *Conn of each session's GET stream.
 	bySession sync.Map
+	// waiting counts the calls and other requests whose replies a stream may have to carry.
+	waiting async.Group
 }
 
 // open takes note of a stream that mcp-go has accepted, until its request ends.
-// [http.Server.Shutdown] would wait for it for ever, so it is ended once both that
-// server and the manager are shutting down.
+// [http.Server.Shutdown] would wait for it for ever, so it is ended once that has begun
+// and no request waits any more, or the manager has shut down.
 func (s *standingStreams) open(r *http.Request, conn *Conn, end func()) {
 	session := r.Header.Get(mcp.HeaderSessionID)
 	if r.Method == http.MethodGet && session != "" {
 		s.bySession.Store(session, conn)
 	}
-	stop := context.AfterFunc(s.closingOf(webServerOf(r)), func() {
-		select {
-		case <-s.managed.Done():
-			time.AfterFunc(100*time.Millisecond, end) // the last replies may be on their way to it
-		case <-r.Context().Done():
-		}
+	stop := context.AfterFunc(conn.closing, func() {
+		ctx, cancel := async.EndingWith(r.Context(), s.managed)
+		defer cancel()
+		_ = s.waiting.Wait(ctx)
+		time.AfterFunc(100*time.Millisecond, end) // the last replies may be on their way to it
 	})
 	context.AfterFunc(r.Context(), func() {
 		stop()
@@ -46,6 +48,9 @@ func (s *standingStreams) open(r *http.Request, conn *Conn, end func()) {
 func (s *standingStreams) closingOf(web *http.Server) context.Context {
 	if web == nil {
 		return context.Background()
+	}
+	if known, ok := s.closing.Load(web); ok {
+		return known.(context.Context)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	known, loaded := s.closing.LoadOrStore(web, ctx)

@@ -6,9 +6,11 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -18,8 +20,10 @@ func Stdio(ctx context.Context, b *Bridge, in io.Reader, out io.Writer, opts ...
 	for _, opt := range opts {
 		opt(stdio)
 	}
-	input := &answerLines{lines: bufio.NewReader(in)}
-	conn := &Conn{Bridge: b, Transport: ViaStdio, ending: func() Ending {
+	served, stop := context.WithCancel(context.Background())
+	defer stop()
+	input := &inputLines{lines: bufio.NewReader(in), served: served}
+	input.conn = &Conn{Bridge: b, Transport: ViaStdio, closing: ctx, ending: func() Ending {
 		switch {
 		case ctx.Err() != nil:
 			return ServerStopped
@@ -28,24 +32,34 @@ func Stdio(ctx context.Context, b *Bridge, in io.Reader, out io.Writer, opts ...
 		}
 		return NotEnding
 	}}
-	return stdio.Listen(conn.In(ctx), input, &rewriter{outbox: &b.outbox, w: out})
+	return stdio.Listen(input.conn.In(ctx), input, &rewriter{outbox: &b.outbox, w: out})
 }
 
-// answerLines is a stream of lines in which each answer to one of our questions
-// has been turned into a request.
-type answerLines struct {
-	lines *bufio.Reader
-	line  []byte // what is left of the current one
-	err   error
+// inputLines is a stream of lines in which each answer to one of our questions has been
+// turned into a request, and each call that may wait for long into a detour.
+type inputLines struct {
+	conn   *Conn
+	served context.Context
+	lines  *bufio.Reader
+	line   []byte // what is left of the current one
+	err    error
+	// last is the detour of the line before, if it had one.
+	last *detour
 	// closed is set once the reader has been told that there is no more.
 	closed atomic.Bool
 }
 
-func (a *answerLines) Read(p []byte) (int, error) {
+func (a *inputLines) Read(p []byte) (int, error) {
+	if len(a.line) == 0 && a.last != nil { // a cancellation must not overtake its call
+		async.Sleep(a.served, time.Second, a.last.filed)
+		a.last = nil
+	}
 	if len(a.line) == 0 && a.err == nil {
 		a.line, a.err = a.lines.ReadBytes('\n')
 		if update := wire.AnswerAsUpdate(a.line); update != nil {
 			a.line = slices.Concat(update, newline)
+		} else if a.last = newDetour(a.conn, a.line); a.last != nil {
+			a.line = slices.Concat(a.last.standIn, newline)
 		}
 	}
 	if len(a.line) == 0 {

@@ -12,6 +12,7 @@ import (
 	"testing/iotest"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -95,7 +96,7 @@ func FuzzAnswerLines(f *testing.F) {
 		for _, piece := range cutAt(input, lengths) {
 			pieces = append(pieces, bytes.NewReader(piece))
 		}
-		got, err := io.ReadAll(iotest.OneByteReader(&answerLines{lines: bufio.NewReader(io.MultiReader(pieces...))}))
+		got, err := io.ReadAll(iotest.OneByteReader(&inputLines{conn: &Conn{Bridge: &Bridge{Server: server.NewMCPServer("", "")}}, lines: bufio.NewReader(io.MultiReader(pieces...))}))
 		require.NoError(t, err)
 		require.Equal(t, string(randomID.ReplaceAll(want, nil)), string(randomID.ReplaceAll(got, nil)))
 	})

@@ -110,14 +110,14 @@ func TestModelFindsTheIDThatItLost(t *testing.T) {
 	} {
 		bubble(t, name, func(t *testing.T) {
 			w := newWorld(t, fallbackOf(0, hide, mcptasks.WithStore(wrap(mcptasks.NewMemoryStore(1<<20))), server.WithInputSchemaValidation())...)
-			ann, anonymous := w.peer(modern).as("ann"), w.peer(modern)
+			ann, anonymous := w.peer(legacy), w.peer(modern)
 			var ids []string
 			for range 12 {
 				ids = slices.Insert(ids, 0, ann.start("sleep", obj{"seconds": 500}))
 				pass(time.Second)
 			}
 			ann.start("ask", obj{})
-			w.peer(modern).as("bob").start("sleep", obj{})
+			w.peer(legacy).start("sleep", obj{})
 			anonymous.start("sleep", obj{})
 			for _, arguments := range []obj{{}, {"taskId": ""}, {"taskId": "nope"}} {
 				listed := callPlainly(ann, "wait_for_task", arguments)
@@ -141,16 +141,9 @@ func TestAdviceIsGivenOnlyIfItCanBeFollowed(t *testing.T) {
 		for range 2 {
 			assert.Equal(t, "slept", callPlainly(p, "sleep", obj{"seconds": 70}).text())
 		}
-		assert.Equal(t, 1, warnings(w, "instead of SetTools"))
+		assert.Equal(t, 1, warnings(w, "a tool filter hides"))
 	}
 	t.Run("a filter", func(t *testing.T) { withoutTasks(t, fallbackOf(0, allow("sleep")), blocks) })
-	t.Run("SetTools", func(t *testing.T) {
-		withoutTasks(t, fallbackOf(0), func(t *testing.T, w *world, p *peer) {
-			pass(0) // the adapter has started
-			w.s.SetTools(w.tasks.Tool(mcp.NewTool("sleep"), w.sleep))
-			blocks(t, w, p)
-		})
-	})
 	bubble(t, "only cancel_task is hidden, on a later page", func(t *testing.T) {
 		w := newWorld(t, fallbackOf(0, allow("sleep", "wait_for_task"), server.WithPaginationLimit(1))...)
 		result := callPlainly(w.peer(legacy), "sleep", obj{"seconds": 70})
@@ -160,19 +153,6 @@ func TestAdviceIsGivenOnlyIfItCanBeFollowed(t *testing.T) {
 }
 
 func TestOneWarningNamesTheWayOut(t *testing.T) {
-	for _, tool := range []string{"sleep", "promoted"} {
-		bubble(t, "a caller gives up on "+tool, func(t *testing.T) {
-			w := newWorld(t, mcptasks.WithPromotion(time.Second, "promoted"))
-			w.s.AddTool(mcp.NewTool("promoted"), w.sleep)
-			p := w.peer(legacy)
-			callPlainly(p, tool, obj{"seconds": 100})
-			for _, c := range []struct{ seconds, want int }{{1, 0}, {60, 1}, {60, 1}} {
-				p.begin(endingAfter(t, time.Duration(c.seconds)*time.Second), "tools/call", plainCall(tool, obj{"seconds": 500}))
-				pass(2 * time.Minute)
-				assert.Equal(t, c.want, warnings(w, "WithFallback"))
-			}
-		})
-	}
 	for _, method := range []string{"tools/call", "tools/list"} {
 		for _, version := range bothEras {
 			bubble(t, "a required tool/"+method+"/"+version, func(t *testing.T) {
@@ -211,19 +191,23 @@ func TestResumableCallIsStoredBeforeItsFirstStep(t *testing.T) {
 	})
 }
 
-func TestShutdownGivesEveryWaitingCallerItsID(t *testing.T) {
+func TestShutdownGivesCallersTheIDsThatAnotherProcessCanAnswer(t *testing.T) {
 	everywhere(t, bothEras, func(t *testing.T, p *peer, connect func(*world)) {
 		store := mcptasks.WithStore(mcptasks.NewMemoryStore(1 << 20))
 		w := newWorld(t, fallbackOf(0, store)...)
 		w.tool("durable", w.sleep, mcptasks.Resumable())
 		w.tool("later", w.sleep, mcptasks.Resumable(), mcptasks.OnDetach())
 		w.simple("open", mcptasks.LeaveOpen)
+		next := newWorld(t, store)
+		next.tool("durable", next.sleep, mcptasks.Resumable())
+		next.tool("later", next.sleep, mcptasks.Resumable())
+		next.tasks.Start()
 		p.without("extensions")
 		connect(w)
 		replies := map[string]<-chan message{
 			"wait_for_task": p.begin(t.Context(), "tools/call", plainCall("wait_for_task", obj{"taskId": outlast(p, "sleep", obj{"seconds": 60})})),
 		}
-		for _, tool := range []string{"durable", "later", "open", "sleep"} {
+		for _, tool := range []string{"durable", "later", "open"} {
 			replies[tool] = p.begin(t.Context(), "tools/call", plainCall(tool, obj{"seconds": 20}))
 		}
 		pass(time.Second)
@@ -233,13 +217,8 @@ func TestShutdownGivesEveryWaitingCallerItsID(t *testing.T) {
 			ids[tool] = advised(t, p.wait(reply))["taskId"].(string)
 		}
 		assert.Zero(t, time.Since(began))
-
-		next := newWorld(t, store)
-		next.tool("durable", next.sleep, mcptasks.Resumable())
-		next.tool("later", next.sleep, mcptasks.Resumable())
-		next.tasks.Start()
 		pass(time.Minute)
-		for tool, want := range map[string]mcp.TaskStatus{"durable": "completed", "later": "completed", "open": "working", "sleep": "failed"} {
+		for tool, want := range map[string]mcp.TaskStatus{"durable": "completed", "later": "completed", "open": "working", "wait_for_task": "failed"} {
 			assert.Equal(t, want, next.task(ids[tool]).Status, tool)
 		}
 	})
@@ -248,9 +227,10 @@ func TestShutdownGivesEveryWaitingCallerItsID(t *testing.T) {
 func TestShutdownNamesTheOpenTaskOfABlockingCall(t *testing.T) {
 	bubble(t, "and the retry joins it", func(t *testing.T) {
 		store := mcptasks.WithStore(mcptasks.NewMemoryStore(1 << 20))
+		newWorld(t, store).tasks.Start() // so that the store outlasts the first process
 		var jobs list[string]
 		call := func() (*world, *peer, <-chan message) {
-			w := newWorld(t, store, ownerByToken)
+			w := newWorld(t, store, ownerByToken, blocking)
 			w.simple("open", func(ctx context.Context) (*mcp.CallToolResult, error) {
 				jobs.add(mcptasks.TaskID(ctx))
 				return mcptasks.LeaveOpen(ctx)

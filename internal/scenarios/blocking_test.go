@@ -17,7 +17,7 @@ import (
 // These test a caller without tasks on a server without the fallback.
 
 func TestCallerWithoutTasksBlocks(t *testing.T) {
-	withoutTasks(t, nil, func(t *testing.T, w *world, p *peer) {
+	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		assert.Equal(t, "slept", p.do("tools/call", plainCall("sleep", obj{"seconds": 500})).text())
 		w.tool("count", count)
 		assert.Equal(t, "counted", p.do("tools/call", obj{"name": "count", "_meta": obj{"progressToken": 1}}).text())
@@ -27,7 +27,7 @@ func TestCallerWithoutTasksBlocks(t *testing.T) {
 }
 
 func TestBlockingCallAsksAndRunsOnce(t *testing.T) {
-	withoutTasks(t, nil, func(t *testing.T, w *world, p *peer) {
+	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		var calls atomic.Int64
 		w.tool("job", func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			calls.Add(1)
@@ -43,14 +43,14 @@ func TestBlockingCallAsksAndRunsOnce(t *testing.T) {
 }
 
 func TestBlockingCallTakesRoundTrips(t *testing.T) {
-	withoutTasks(t, nil, func(t *testing.T, w *world, p *peer) {
+	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		w.tool("job", askThenDetach)
 		assert.Equal(t, "round 1: map[age:7]", callAnswering(p, plainCall("job", nil)).text())
 	})
 }
 
 func TestBlockingCallWaitsForOpenTask(t *testing.T) {
-	withoutTasks(t, nil, func(t *testing.T, w *world, p *peer) {
+	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		var ids list[string]
 		w.simple("webhook", func(ctx context.Context) (*mcp.CallToolResult, error) {
 			ids.add(mcptasks.TaskID(ctx))

@@ -111,7 +111,13 @@ func TestFallbackRespectsOutputSchema(t *testing.T) {
 		assert.Contains(t, advice.text(), "still running")
 		assert.Equal(t, true, advice.at("result", "isError"), "a host checks no error against the schema")
 		assert.Contains(t, onTask(p, "wait_for_task", w.stored()[0].ID).raw, `"structuredContent":{"n":9007199254740993}`)
-		assert.Nil(t, p.do("tools/call", plainCall("sleep", obj{"seconds": 5})).at("result", "isError"))
+	})
+	bubble(t, "on a known host too", func(t *testing.T) {
+		w := newWorld(t)
+		w.s.AddTools(w.tasks.Tool(mcp.NewTool("typed", mcp.WithRawOutputSchema(json.RawMessage(`{"type":"object"}`))), w.sleep))
+		p := newPeer(t, legacy).host(codex).over(w.http())
+		assert.Equal(t, true, callPlainly(p, "typed", obj{"seconds": 30}).at("result", "isError"))
+		assert.Nil(t, callPlainly(p, "sleep", obj{"seconds": 30}).at("result", "isError"))
 	})
 }
 
@@ -140,12 +146,14 @@ func TestFallbackToolsAreHiddenFromExtensionClients(t *testing.T) {
 		}
 	})
 	bubble(t, "off", func(t *testing.T) {
-		assert.NotContains(t, toolsOf(newWorld(t).peer(legacy)), "wait_for_task")
+		assert.NotContains(t, toolsOf(newWorld(t, blocking).peer(legacy)), "wait_for_task")
 	})
-	bubble(t, "a name is taken", func(t *testing.T) {
-		w := newWorld(t, fallbackOf(0)...)
-		w.tool("cancel_task", w.sleep)
-		assert.PanicsWithValue(t, `mcptasks: WithFallback adds a tool named "cancel_task", and the server has one; rename yours`, w.tasks.Start)
+	bubble(t, "under other names", func(t *testing.T) {
+		p := newWorld(t, mcptasks.WithFallbackTools("ci_wait", "ci_stop")).peer(legacy)
+		assert.Subset(t, toolsOf(p), obj{"ci_wait": nil, "ci_stop": nil})
+		advice := callPlainly(p, "sleep", obj{"seconds": 60})
+		assert.Regexp(t, "call ci_wait with .* call ci_stop with", advice.text())
+		assert.Equal(t, "slept", obey(p, obey(p, advice)).text())
 	})
 }
 
@@ -207,3 +215,6 @@ func TestFallbackAsksSlowUserOncePerConnection(t *testing.T) {
 		})
 	}
 }
+
+// blocking makes callers without tasks wait for their result.
+var blocking = mcptasks.WithoutFallback()

@@ -39,8 +39,12 @@ func (l *pipeListener) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0
 
 // serve runs a real HTTP server, and returns a client for which it is at site.
 func serve(t *testing.T, handler http.Handler) *http.Client {
+	return serveOn(t, &http.Server{Handler: handler})
+}
+
+func serveOn(t *testing.T, web *http.Server) *http.Client {
 	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	web := &http.Server{Handler: handler, ErrorLog: log.New(io.Discard, "", 0)}
+	web.ErrorLog = log.New(io.Discard, "", 0)
 	go func() { _ = web.Serve(listener) }()
 	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()

@@ -61,7 +61,9 @@ type peer struct {
 	t       *testing.T
 	version string
 	// caps are declared in each request, or in the handshake.
-	caps   obj
+	caps obj
+	// name is the one in its clientInfo.
+	name   string
 	header http.Header
 	send   func(ctx context.Context, body []byte) error
 	// inbox gets the server's notifications and requests.
@@ -73,13 +75,19 @@ type peer struct {
 
 func newPeer(t *testing.T, version string) *peer {
 	caps := obj{"elicitation": obj{}, "sampling": obj{}, "roots": obj{}, "extensions": obj{extension: obj{}}}
-	return &peer{t: t, version: version, caps: caps, header: http.Header{}, inbox: make(chan message, 1000)}
+	return &peer{t: t, version: version, caps: caps, name: "peer", header: http.Header{}, inbox: make(chan message, 1000)}
 }
 
 // as gives the peer a bearer token.
 func (p *peer) as(token string) *peer {
 	p.header.Set("Authorization", "Bearer "+token)
 	return p
+}
+
+// host makes the peer one without tasks that goes by a name.
+func (p *peer) host(name string) *peer {
+	p.name = name
+	return p.without("extensions")
 }
 
 // without takes capabilities away.
@@ -115,7 +123,7 @@ func marshal(v any) []byte {
 }
 
 func (p *peer) initialize() message {
-	return p.do("initialize", obj{"protocolVersion": p.version, "capabilities": p.caps, "clientInfo": obj{"name": "peer", "version": "1"}})
+	return p.do("initialize", obj{"protocolVersion": p.version, "capabilities": p.caps, "clientInfo": obj{"name": p.name, "version": "1"}})
 }
 
 func (p *peer) shakeHands() *peer {
@@ -130,6 +138,9 @@ func (p *peer) shakeHands() *peer {
 func (p *peer) body(id json.RawMessage, method string, params obj) []byte {
 	if params = maps.Clone(params); p.version == modern {
 		meta := obj{mcp.MetaKeyProtocolVersion: modern, mcp.MetaKeyClientCapabilities: p.caps}
+		if p.name != "peer" {
+			meta[mcp.MetaKeyClientInfo] = obj{"name": p.name, "version": "1"}
+		}
 		own, _ := params["_meta"].(obj)
 		maps.Copy(meta, own)
 		params["_meta"] = meta

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/stretchr/testify/assert"
@@ -35,7 +36,7 @@ var byNumber = mcptasks.JoinBy(func(_ context.Context, req mcp.CallToolRequest) 
 
 func (s *shop) add(options ...any) replica {
 	r := replica{cable: faulty.Wrap(s.store)}
-	r.world = newWorld(s.t, append(options, mcptasks.WithStore(r.cable))...)
+	r.world = newWorld(s.t, append(options, ownerByToken, mcptasks.WithStore(r.cable))...)
 	order := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		s.runs.add(mcptasks.TaskID(ctx))
 		result, err := r.sleep(ctx, req)
@@ -74,31 +75,18 @@ func TestSameCallJoins(t *testing.T) {
 		assert.Equal(t, start(r.p, "order", `{}`), start(r.p, "order", `null`))
 		ids := []string{
 			first, start(r.p, "order", `{"seconds":9,"item":{"a":9007199254740992,"b":"x"}}`), start(r.p, "reorder", args),
-			start(r.peer(modern).as("bob"), "order", args), start(r.peer(modern), "order", args), start(r.peer(modern), "order", args),
+			start(r.peer(modern).as("bob"), "order", args),
 		}
 		slices.Sort(ids)
-		assert.Len(t, slices.Compact(ids), 6)
-		assert.Equal(t, mcptasks.Stats{Created: 7}, mcptasks.Stats{Created: r.tasks.Stats().Created, Refused: r.tasks.Stats().Refused})
+		assert.Len(t, slices.Compact(ids), 4)
+		assert.Equal(t, mcptasks.Stats{Created: 5}, mcptasks.Stats{Created: r.tasks.Stats().Created, Refused: r.tasks.Stats().Refused})
 	})
-	bubble(t, "until a minute after it succeeded", func(t *testing.T) {
-		p, args := newShop(t, mcptasks.JoinRepeats()).add().p, obj{"seconds": 100}
-		first := p.start("order", args)
-		pass(159 * time.Second)
-		assert.Equal(t, first, p.start("order", args))
-		pass(time.Second)
-		second := p.start("order", args)
-		assert.NotEqual(t, first, second)
-		assert.Equal(t, second, p.start("order", args))
-		assert.Equal(t, "slept", p.outcome(first).text())
+	bubble(t, "nor an anonymous one", func(t *testing.T) {
+		w := newWorld(t)
+		w.tool("order", w.sleep, mcptasks.JoinRepeats())
+		p := w.peer(modern)
+		assert.NotEqual(t, p.start("order", obj{"seconds": 9}), p.start("order", obj{"seconds": 9}))
 	})
-	for _, then := range []string{"fail", "tool error"} {
-		bubble(t, "but not after "+then, func(t *testing.T) {
-			p := newShop(t, mcptasks.JoinRepeats()).add().p
-			first := p.start("order", obj{"then": then})
-			pass(0)
-			assert.NotEqual(t, first, p.start("order", obj{"then": then}))
-		})
-	}
 	bubble(t, "even at the limit", func(t *testing.T) {
 		p := newShop(t, mcptasks.JoinRepeats()).add(mcptasks.WithLimits(mcptasks.Limits{Unfinished: 1})).p
 		assert.Equal(t, p.start("order", obj{"seconds": 9}), p.start("order", obj{"seconds": 9}))
@@ -117,9 +105,9 @@ func TestEveryKindOfCallerJoinsOnEveryReplica(t *testing.T) {
 	for name, rule := range map[string]mcptasks.ToolOption{"arguments": mcptasks.JoinRepeats(), "key": byNumber} {
 		bubble(t, name, func(t *testing.T) {
 			s, args := newShop(t, rule, mcptasks.Resumable()), obj{"seconds": 20, "number": "7"}
-			replicas := []replica{s.add(ownerByToken), s.add(ownerByToken, mcptasks.WithFallback(0)), s.add(ownerByToken, mcptasks.WithWorkers(0))}
+			replicas := []replica{s.add(), s.add(mcptasks.WithFallback(0)), s.add(mcptasks.WithWorkers(0))}
 			var handles, results []<-chan message
-			for range 2 { // while it runs, and when it has ended
+			for range 2 { // while it runs, and by a key also when it has ended
 				for _, r := range replicas {
 					for _, version := range bothEras {
 						p := newPeer(t, version).as("ann").over(r.http())
@@ -128,8 +116,9 @@ func TestEveryKindOfCallerJoinsOnEveryReplica(t *testing.T) {
 						results = append(results, plain.begin(t.Context(), "tools/call", plainCall("order", args)))
 					}
 				}
-				pass(30 * time.Second)
+				pass(map[string]time.Duration{"key": 30 * time.Second, "arguments": 10 * time.Second}[name])
 			}
+			pass(time.Minute)
 			require.Len(t, s.runs.all(), 1)
 			for i := range handles {
 				assert.Equal(t, s.runs.all()[0], idIn(<-handles[i]))
@@ -138,11 +127,10 @@ func TestEveryKindOfCallerJoinsOnEveryReplica(t *testing.T) {
 		})
 	}
 	bubble(t, "our client, after the end", func(t *testing.T) {
-		s := newShop(t, mcptasks.JoinRepeats())
-		r := s.add()
-		c := openClient(t, r.tasks.InProcess(r.s))
+		s := newShop(t, byNumber)
+		c := openClient(t, dialHTTP(t, s.add().http(), transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer ann"})))
 		for range 2 {
-			result, err := c.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "order"}})
+			result, err := c.CallTool(t.Context(), toolCall("order", obj{"number": "7"}))
 			require.NoError(t, err)
 			assert.Equal(t, "slept", textOf(t, result))
 		}
@@ -152,7 +140,7 @@ func TestEveryKindOfCallerJoinsOnEveryReplica(t *testing.T) {
 
 func TestKeyJoinsForAsLongAsTheTaskIsKept(t *testing.T) {
 	bubble(t, "however it ended", func(t *testing.T) {
-		p, args := newShop(t, byNumber).add().p, obj{"number": "7", "then": "fail"}
+		p, args := newShop(t, byNumber).add(mcptasks.WithLimits(mcptasks.Limits{Retention: time.Hour})).p, obj{"number": "7", "then": "fail"}
 		first := p.start("order", args)
 		pass(59 * time.Minute)
 		assert.Equal(t, first, p.start("order", args))
@@ -182,7 +170,7 @@ func TestJoiningCallPassesEveryCheck(t *testing.T) {
 	})
 	bubble(t, "scopes", func(t *testing.T) {
 		s := newShop(t, mcptasks.JoinRepeats())
-		r := s.add(ownerByToken, authorize, server.WithToolHandlerMiddleware(scoped))
+		r := s.add(authorize, server.WithToolHandlerMiddleware(scoped))
 		id := r.p.start("order", nil)
 		for _, scope := range []string{"middleware", "create", "get"} {
 			assert.Contains(t, r.peer(modern).as("ann."+scope).call("order", nil).str("error", "message"), "not with "+scope)
@@ -223,7 +211,7 @@ func TestWorkWaitsTwoMinutesForARetry(t *testing.T) {
 	bubble(t, "after a cancel too", func(t *testing.T) {
 		s := newShop(t, mcptasks.JoinRepeats())
 		r := s.add()
-		p := r.peer(legacy)
+		p := r.peer(legacy).as("ann")
 		p.exchange(t.Context(), json.RawMessage("77"), p.body(json.RawMessage("77"), "tools/call", plainCall("order", long)))
 		pass(time.Second)
 		p.notify("notifications/cancelled", obj{"requestId": 77})
@@ -232,26 +220,26 @@ func TestWorkWaitsTwoMinutesForARetry(t *testing.T) {
 	})
 	bubble(t, "the retry finds it", func(t *testing.T) {
 		s := newShop(t, mcptasks.JoinRepeats())
-		s.add().leaveAfter(time.Minute, obj{"seconds": 500})
+		s.add(blocking).leaveAfter(time.Minute, obj{"seconds": 500})
 		pass(170 * time.Second)
-		assert.Equal(t, "slept", s.add().p.without("extensions").call("order", obj{"seconds": 500}).text())
+		assert.Equal(t, "slept", s.add(blocking).p.without("extensions").call("order", obj{"seconds": 500}).text())
 		assert.Len(t, s.runs.all(), 1)
 	})
 	bubble(t, "counted from the last caller to leave", func(t *testing.T) {
 		s := newShop(t, mcptasks.JoinRepeats())
-		r := s.add()
+		r := s.add(blocking)
 		r.leaveAfter(time.Second, long)
-		s.add().leaveAfter(300*time.Second, long)
+		s.add(blocking).leaveAfter(300*time.Second, long)
 		assert.Equal(t, mcp.TaskStatusWorking, statusAfter(r, 419*time.Second))
 		assert.Equal(t, mcp.TaskStatusCancelled, statusAfter(r, 2*time.Second))
 	})
 	for name, giveID := range map[string]func(*shop){
-		"a handle":   func(s *shop) { s.add().p.start("order", long) },
+		"a handle":   func(s *shop) { s.add(blocking).p.start("order", long) },
 		"the advice": func(s *shop) { outlast(s.add(mcptasks.WithFallback(0)).p.without("extensions"), "order", long) },
 	} {
 		bubble(t, "and for good once a caller has "+name, func(t *testing.T) {
 			s := newShop(t, mcptasks.JoinRepeats())
-			r := s.add()
+			r := s.add(blocking)
 			r.leaveAfter(time.Minute, long)
 			giveID(s)
 			assert.Equal(t, mcp.TaskStatusCompleted, statusAfter(r, 1000*time.Second))

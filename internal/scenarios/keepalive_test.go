@@ -100,7 +100,7 @@ func TestSilentCallOutlivesAnIdleRelay(t *testing.T) {
 	for _, version := range bothEras {
 		for _, tool := range []string{"sleep", "promoted"} {
 			bubble(t, version+"/"+tool, func(t *testing.T) {
-				w := newWorld(t, mcptasks.WithPromotion(time.Second, "promoted"))
+				w := newWorld(t, blocking, mcptasks.WithPromotion(time.Second, "promoted"))
 				w.s.AddTool(mcp.NewTool("promoted"), w.sleep)
 				web := servePipes(t, &http.Server{Handler: w.handler()}, func(c net.Conn) net.Conn { return relay{c} })
 				p := newPeer(t, version).without("extensions").over(web)
@@ -110,7 +110,7 @@ func TestSilentCallOutlivesAnIdleRelay(t *testing.T) {
 		}
 	}
 	bubble(t, "SSE", func(t *testing.T) {
-		w := newWorld(t)
+		w := newWorld(t, blocking)
 		web := &http.Server{Handler: w.tasks.Handler(server.NewSSEServer(w.s)), WriteTimeout: time.Second}
 		p := newPeer(t, legacy).overSSE(servePipes(t, web, func(c net.Conn) net.Conn { return relay{c} }))
 		assert.Equal(t, "slept", p.do("tools/call", plainCall("sleep", obj{"seconds": 65})).text())
@@ -130,7 +130,7 @@ func TestEveryWaitingRequestShowsLife(t *testing.T) {
 		"a subscription":  {modern, false, func(p *peer) message { return p.wait(p.listen(p.t.Context(), p.start("sleep", slow))) }},
 	} {
 		bubble(t, name, func(t *testing.T) {
-			var options []any
+			options := []any{blocking}
 			if c.fallback {
 				options = fallbackOf(time.Minute)
 			}
@@ -168,13 +168,13 @@ func TestProgressOnlyRises(t *testing.T) {
 		assert.GreaterOrEqual(t, len(numbers), 14, "one in each 10 s")
 		assert.Subset(t, numbers, []float64{1, 2, 3}, "the tool's own numbers stand wherever they rise")
 	}
-	withoutTasks(t, nil, func(t *testing.T, w *world, p *peer) {
+	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		w.simple("erratic", erratic)
 		assert.Equal(t, "done", p.do("tools/call", obj{"name": "erratic", "_meta": obj{"progressToken": "mine"}}).text())
 		assertRising(t, p)
 	})
 	everywhere(t, []string{legacy}, func(t *testing.T, p *peer, connect func(*world)) {
-		w := newWorld(t)
+		w := newWorld(t, blocking)
 		w.simple("erratic", erratic)
 		connect(w)
 		id := idIn(p.do("tools/call", obj{"name": "erratic", "task": obj{}, "_meta": obj{"progressToken": "mine"}}))
@@ -199,7 +199,7 @@ func TestAnyReplyFollowsSignsOfLife(t *testing.T) {
 	for _, protocol := range []string{"HTTP/1.1", "HTTP/2"} {
 		for _, version := range bothEras {
 			bubble(t, protocol+"/"+version, func(t *testing.T) {
-				w := newWorld(t, mcptasks.WithPromotion(time.Second, "promoted"))
+				w := newWorld(t, blocking, mcptasks.WithPromotion(time.Second, "promoted"))
 				slow := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 					time.Sleep(15 * time.Second)
 					mcptasks.Progress(ctx, 1, 2, "")
@@ -246,7 +246,7 @@ func TestServerWithoutStreamingRepliesPlainly(t *testing.T) {
 	} {
 		for _, version := range bothEras {
 			bubble(t, name+"/"+version, func(t *testing.T) {
-				web, seen := tapped(serve(t, handler(newWorld(t))))
+				web, seen := tapped(serve(t, handler(newWorld(t, blocking))))
 				p := newPeer(t, version).without("extensions").over(web)
 				call := obj{"name": "sleep", "arguments": obj{"seconds": 30}, "_meta": obj{"progressToken": 1}}
 				assert.Equal(t, "slept", p.do("tools/call", call).text())
@@ -259,7 +259,7 @@ func TestServerWithoutStreamingRepliesPlainly(t *testing.T) {
 func TestReaderThatStopsReadingIsDropped(t *testing.T) {
 	for name, timeout := range map[string]time.Duration{"by WriteTimeout": time.Second, "without one": 0} {
 		bubble(t, name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newWorld(t, blocking)
 			web := servePipes(t, &http.Server{Handler: w.handler(), WriteTimeout: timeout}, directly)
 			p := newPeer(t, modern).without("extensions")
 			resp, err := web.Do(p.newRequest(t.Context(), site+"/mcp", p.body(json.RawMessage("1"), "tools/call", plainCall("sleep", obj{"seconds": 5000}))))

@@ -66,7 +66,7 @@ func TestExecutionIsListedInLegacyOnly(t *testing.T) {
 		optional, required := obj{"taskSupport": "optional"}, obj{"taskSupport": "required"}
 		for range 2 { // one era's view must not stick to the tools
 			assert.Equal(t, obj{"greet": nil, "sleep": nil, "ask": nil, "must": nil}, toolsOf(w.peer(modern)))
-			assert.Equal(t, obj{"greet": nil, "sleep": optional, "ask": optional, "must": required}, toolsOf(w.peer(legacy)))
+			assert.Equal(t, obj{"greet": nil, "sleep": optional, "ask": optional, "must": required, "wait_for_task": nil, "cancel_task": nil}, toolsOf(w.peer(legacy)))
 		}
 	})
 }

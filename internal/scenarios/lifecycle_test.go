@@ -28,7 +28,7 @@ func TestLifecycle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, bothEras, func(t *testing.T, p *peer, connect func(*world)) {
-				w := newWorld(t)
+				w := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{Retention: time.Hour}))
 				connect(w)
 				test(t, w, p)
 			})

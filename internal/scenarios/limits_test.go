@@ -204,7 +204,7 @@ func TestSizeLimits(t *testing.T) {
 		w := newWorld(t)
 		w.addSized()
 		p := w.peer(modern)
-		requireRefusal(t, p.outcome(p.start("sized", obj{"bytes": 16 << 20})), mcp.INTERNAL_ERROR, "the most is 16777216")
+		requireRefusal(t, p.outcome(p.start("sized", obj{"bytes": 64 << 20})), mcp.INTERNAL_ERROR, "the most is 67108864")
 	})
 	bubble(t, "results, errors, steps and questions", func(t *testing.T) {
 		w, long := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{ResultBytes: 1000})), strings.Repeat("x", 1000)

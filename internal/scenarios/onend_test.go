@@ -180,7 +180,7 @@ func TestEndFunctionOfAToolThatIsNotResumable(t *testing.T) {
 			_, err := mcptasks.Step(ctx, "submit", func(context.Context) (string, error) { return "job", nil })
 			return unless(cmp.Or(err, linger(ctx, time.Minute)), "done")
 		}
-		r := f.add()
+		r := f.add(blocking)
 		assert.Equal(t, "done", r.peer(legacy).do("tools/call", obj{"name": "work"}).text())
 		pass(0)
 		assert.Empty(t, r.stored())

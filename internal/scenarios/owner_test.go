@@ -148,7 +148,7 @@ func TestOwnerFunction(t *testing.T) {
 	})
 }
 
-func TestHeaderOwnerIsHashedAndWarnedOfOnce(t *testing.T) {
+func TestHeaderOwnerIsHashed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := mcptasks.NewMemoryStore(1 << 20)
 		w := newWorld(t, mcptasks.WithStore(store))
@@ -156,7 +156,6 @@ func TestHeaderOwnerIsHashedAndWarnedOfOnce(t *testing.T) {
 		p := w.peer(modern).as("s3cret")
 		p.start("sleep", nil)
 		id := p.start("resumable", nil)
-		assert.Equal(t, 1, strings.Count(w.log.String(), "mcptasks.WithOwner"))
 
 		p.header.Set("Authorization", "bearer  s3cret")
 		assert.Zero(t, p.get(id).code(), "the scheme's case and spacing make no difference")
@@ -179,7 +178,8 @@ func TestWithoutAnOwnerTheIDIsTheKey(t *testing.T) {
 		assert.Equal(t, "slept", newPeer(t, modern).over(web).outcome(id).text())
 		assert.Equal(t, []any{}, p.do("tasks/list", obj{}).at("result", "tasks"))
 		assert.Nil(t, p.initialize().at("result", "capabilities", "tasks", "list"))
-		assert.NotNil(t, p.as("ann").initialize().at("result", "capabilities", "tasks", "list"))
+		assert.Nil(t, p.as("ann").initialize().at("result", "capabilities", "tasks", "list"))
+		assert.NotNil(t, w.peer(legacy).initialize().at("result", "capabilities", "tasks", "list"))
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -106,36 +105,5 @@ func TestMistakenOwnerHeadersAreRefused(t *testing.T) {
 		"WithOwner was given twice":                               {mcptasks.WithOwnerHeaders("X-A"), ownerByToken},
 	} {
 		assert.PanicsWithValue(t, "mcptasks: "+want, func() { mcptasks.New(options...) })
-	}
-}
-
-func TestWeakOwnersAreWarnedOf(t *testing.T) {
-	warnings := func(w *world, p *peer) (found []string) {
-		p.start("sleep", nil)
-		p.start("sleep", nil)
-		for line := range strings.Lines(w.log.String()) {
-			if strings.Contains(line, "level=WARN") {
-				found = append(found, line)
-			}
-		}
-		return found
-	}
-	bubble(t, "none on HTTP", func(t *testing.T) {
-		w := newWorld(t)
-		found := warnings(w, w.sending(modern, http.Header{"X-Api-Key": {"ann"}}))
-		require.Len(t, found, 1)
-		assert.Regexp(t, "no owner.*anyone.*WithOwnerHeaders", found[0])
-	})
-	bubble(t, "a token, which a gateway may share", func(t *testing.T) {
-		w := newWorld(t)
-		found := warnings(w, w.peer(modern).as("ann"))
-		require.Len(t, found, 1)
-		assert.Regexp(t, "gateway.*WithOwnerHeaders", found[0])
-	})
-	for _, name := range []string{"HTTP", "SSE", "stdio", "in-process"} {
-		bubble(t, "but not a session on "+name, func(t *testing.T) {
-			w := newWorld(t)
-			assert.Empty(t, warnings(w, transports[name](newPeer(t, legacy), w)))
-		})
 	}
 }

@@ -71,7 +71,7 @@ func TestOnlySlowCallIsPromoted(t *testing.T) {
 func TestPromotionLeavesTheChoiceToOtherCallers(t *testing.T) {
 	for name, promoting := range promotions {
 		bubble(t, name, func(t *testing.T) {
-			w := promoting(t, countedSleep(new(atomic.Int64)))
+			w := promoting(t, countedSleep(new(atomic.Int64)), blocking)
 			old := w.peer(legacy)
 			for _, p := range []*peer{old, w.peer(modern).without("extensions")} {
 				assert.Equal(t, "slept", p.do("tools/call", plainCall("job", obj{"seconds": 100})).text())

@@ -52,7 +52,7 @@ func TestToolListThatVariesIsNotPublic(t *testing.T) {
 		"for tools/list":  server.WithMethodCacheHints(mcp.MethodToolsList, 5000, mcp.CacheScopePublic),
 	} {
 		bubble(t, name, func(t *testing.T) {
-			assert.Equal(t, []any{5000, "public"}, hints(newWorld(t, public).peer(modern)), "without the fallback all get one list")
+			assert.Equal(t, []any{5000, "public"}, hints(newWorld(t, public, blocking).peer(modern)), "without the fallback all get one list")
 			p := newWorld(t, public, mcptasks.WithFallback(0)).peer(modern)
 			assert.Equal(t, []any{5000, "private"}, hints(p))
 			assert.Equal(t, []any{5000, "private"}, hints(p.without("extensions")))

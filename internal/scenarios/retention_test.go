@@ -43,6 +43,9 @@ func TestClientTTLIsClampedAndReported(t *testing.T) {
 			pass(want)
 			assert.Equal(t, "completed", p.status(idIn(handle)))
 			pass(time.Second)
+			if asked == "null" { // the memory store has room to keep it
+				pass(23 * time.Hour)
+			}
 			assert.Equal(t, mcp.INVALID_PARAMS, p.get(idIn(handle)).code())
 		})
 	}

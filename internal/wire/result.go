@@ -25,6 +25,7 @@ func EncodeResult(result mcp.CallToolResult) ([]byte, error) {
 	}
 	result.Result, result.MultiRoundTripResult = mcp.Result{}, mcp.MultiRoundTripResult{}
 	body, err := result.MarshalJSON()
+	body = withoutHTMLEscapes(body)
 	if err != nil || len(fields) == 0 {
 		return body, err
 	}
