@@ -1,0 +1,110 @@
+package memstore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sort"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// A journal is a record's entries and the sum of their lengths.
+type journal struct {
+	entries [][]byte
+	bytes   int64
+}
+
+func (j *journal) add(entries ...[]byte) {
+	j.entries = append(j.entries, entries...)
+	for _, entry := range entries {
+		j.bytes += int64(len(entry))
+	}
+}
+
+// AppendJournal implements [driver.Store].
+func (s *Store) AppendJournal(_ context.Context, namespace, id string, epoch int64, entry []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.space(namespace).byID.get(id)
+	if !r.heldAt(epoch) {
+		return driver.ErrNotHeld
+	}
+	if err := s.makeRoomIn(r, int64(len(entry))); err != nil {
+		return err
+	}
+	r.journal.add(entry)
+	s.resize(r, int64(len(entry)))
+	return nil
+}
+
+// Journal implements [driver.Store].
+func (s *Store) Journal(_ context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
+	space, unlock := s.reading(namespace)
+	defer unlock()
+	r, err := space.find(id, s.now())
+	if err != nil {
+		return nil, false, err
+	}
+	rest := r.journal.entries[min(skip, len(r.journal.entries)):]
+	for i, entry := range rest {
+		if maxBytes -= len(entry); maxBytes <= 0 {
+			return slices.Clone(rest[:i+1]), i+1 < len(rest), nil
+		}
+	}
+	return slices.Clone(rest), false, nil
+}
+
+// An output is a record's chunks in order, and about what they take up.
+type output struct {
+	chunks []driver.Chunk
+	bytes  int64
+}
+
+func chunkBytes(c driver.Chunk) int64 { return int64(len(c.Data)) + 48 }
+
+// AppendOutput implements [driver.Store]. Where there is no room, a record loses its oldest chunks.
+func (s *Store) AppendOutput(_ context.Context, namespace string, chunks []driver.NewChunk) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range chunks {
+		r, err := s.space(namespace).find(c.ID, s.now())
+		if err != nil || r.epoch > c.Epoch+1 {
+			continue
+		}
+		r.output = cmp.Or(r.output, &output{})
+		out := r.output
+		at, repeated := slices.BinarySearchFunc(out.chunks, c.Offset, func(c driver.Chunk, offset int64) int { return cmp.Compare(c.Offset, offset) })
+		if repeated {
+			continue
+		}
+		out.chunks = slices.Insert(out.chunks, at, c.Chunk)
+		out.bytes += chunkBytes(c.Chunk)
+		s.resize(r, chunkBytes(c.Chunk))
+		for len(out.chunks) > 1 && (out.chunks[0].End() <= c.KeepFrom || s.makeRoom(r.owner, 0, moreOutput) != nil) {
+			out.bytes -= chunkBytes(out.chunks[0])
+			s.resize(r, -chunkBytes(out.chunks[0]))
+			out.chunks[0], out.chunks = driver.Chunk{}, out.chunks[1:]
+		}
+	}
+	return nil
+}
+
+// Output implements [driver.Store].
+func (s *Store) Output(_ context.Context, namespace, id string, offset int64, maxBytes int) (page driver.OutputPage, _ error) {
+	space, unlock := s.reading(namespace)
+	defer unlock()
+	r, err := space.find(id, s.now())
+	if err != nil || r.output == nil {
+		return page, err
+	}
+	chunks := r.output.chunks
+	page.Start, page.End = chunks[0].Offset, chunks[len(chunks)-1].End()
+	for _, c := range chunks[sort.Search(len(chunks), func(i int) bool { return chunks[i].End() > offset }):] {
+		if maxBytes <= 0 {
+			break
+		}
+		page.Chunks, maxBytes = append(page.Chunks, c), maxBytes-int(c.Size)
+	}
+	return page, nil
+}

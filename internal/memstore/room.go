@@ -1,0 +1,94 @@
+package memstore
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// How far past its limits each kind of write may take the store. Output stops short of the
+// rest, so that it never costs a task its result.
+const (
+	newRecords = 1
+	moreOutput = 1.5
+	otherWrite = 2
+)
+
+// makeRoom returns nil if the store and an owner may grow by some bytes, when their limits
+// are multiplied by slack. First it drops what it must of the records that are kept past their
+// retention: the owner's own if that is over its share, and then anyone's.
+func (s *Store) makeRoom(owner *owner, growth int64, slack float64) error {
+	share := s.maxBytes / 4
+	s.dropSpare(&owner.shelves, func() bool { return owner.name != "" && owner.bytes+growth > share })
+	for _, space := range s.spaces {
+		s.dropSpare(&space.all, func() bool { return s.bytes+growth > s.maxBytes })
+	}
+	if owner.name != "" && float64(owner.bytes+growth) > slack*float64(share) {
+		return fmt.Errorf("%w: %d bytes per owner in the memory store", driver.ErrLimit, share)
+	}
+	if float64(s.bytes+growth) > slack*float64(s.maxBytes) {
+		return fmt.Errorf("%w: %d bytes in the memory store", driver.ErrLimit, s.maxBytes)
+	}
+	return nil
+}
+
+// makeRoomIn is makeRoom for a record that is there, and may itself be dropped.
+func (s *Store) makeRoomIn(r *record, growth int64) error {
+	err := s.makeRoom(r.owner, growth, otherWrite)
+	if r.owner.space.byID.get(r.id) == nil {
+		return driver.ErrNotFound
+	}
+	return err
+}
+
+func (s *Store) dropSpare(from *shelves, tooFull func() bool) {
+	for tooFull() {
+		oldest := from.spare.first()
+		if oldest.record == nil || oldest.at > s.now().UnixMicro() {
+			return
+		}
+		s.remove(oldest.record)
+	}
+}
+
+// Purge implements [driver.Store].
+func (s *Store) Purge(_ context.Context, limit int) (purged int, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, space := range s.spaces {
+		for ; purged < limit; purged++ {
+			oldest := space.expiries.first().record
+			if oldest == nil || !oldest.expired(s.now()) {
+				break
+			}
+			s.remove(oldest)
+		}
+	}
+	return purged, nil
+}
+
+// Erase implements [driver.Store].
+func (s *Store) Erase(_ context.Context, namespace string, ids []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	space := s.space(namespace)
+	for _, id := range ids {
+		if r := space.byID.get(id); r != nil && r.phase == driver.PhaseEnded {
+			s.remove(r)
+		}
+	}
+	return nil
+}
+
+func (s *Store) remove(r *record) {
+	s.bytes -= r.size()
+	r.owner.space.remove(r)
+}
+
+// resize notes that a record's journal or output has grown by some bytes.
+func (s *Store) resize(r *record, growth int64) {
+	s.bytes += growth
+	r.owner.bytes += growth
+	r.owner.space.all.bytes += growth
+}
