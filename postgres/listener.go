@@ -5,116 +5,115 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const (
-	// beat is how often a watcher that cannot hear has its manager catch up.
+	// beat is how often a listener that cannot hear has its manager catch up.
 	beat = time.Second
-	// A statement that is cancelled between its commit and its NOTIFY tells
-	// nobody, so even a watcher that hears well catches up every so many beats.
-	beatsPerCatchUp = 30
 	// trustedBeats is how many beats of silence pass before an echo is sent.
 	trustedBeats = 3
-	// deafBeats is how many lost echoes condemn a connection.
-	deafBeats = 10
+	// deafBeats is how many lost echoes make River poll, and deadBeats how many condemn a connection.
+	deafBeats, deadBeats = 3, 10
+
+	// dropFrozenClient has the server close a connection whose process has stopped reading.
+	// Its backend would block in a write, with whatever locks and snapshot it holds.
+	dropFrozenClient = "tcp_user_timeout = '5s'"
 )
 
-// A listener turns a namespace's notifications into stamps.
+// A listener turns notifications into changes.
 type listener struct {
-	schema
-	pool   *pgxpool.Pool
-	logger *slog.Logger
-	// noListen makes it only ask for a catch-up at each beat.
-	noListen bool
+	db     *database
+	leases *leases
+	// disabled makes it only ask for a catch-up at each beat.
+	disabled bool
+	// deaf is set while notifications do not arrive.
+	deaf atomic.Bool
 }
 
-// follow reports a namespace's changes until ctx ends.
-func (l listener) follow(ctx context.Context, namespace string, changed func(mcptasks.Stamp)) {
-	var warned time.Time
+// Watch implements [driver.Store]. While it cannot listen, for whatever
+// reason, it reports the zero Change every second and keeps trying.
+func (l *listener) Watch(ctx context.Context, namespace string, changed func(driver.Change)) error {
+	defer l.leases.openPool()()
 	for {
-		if !l.noListen {
-			err := l.listen(ctx, l.channel(namespace), changed)
-			if ctx.Err() == nil && time.Since(warned) > time.Minute {
-				warned = time.Now()
-				l.logger.WarnContext(ctx, "mcptasks/postgres: cannot listen for changes, so polling for them", "error", err)
+		if !l.disabled {
+			err := l.listen(ctx, l.db.channel(namespace), changed)
+			if ctx.Err() != nil {
+				return ctx.Err()
 			}
+			l.deaf.Store(true)
+			l.db.warn("cannot listen for changes, so polling for them", l.db.followPrimary(err))
 		}
-		if ctx.Err() == nil {
-			changed(mcptasks.Stamp{})
-		}
-		if !sleep(ctx, beat) {
-			return
+		changed(driver.Change{})
+		if err := sleep(ctx, beat); err != nil {
+			return err
 		}
 	}
 }
 
 // listen reports changes until its connection fails. A dead link and a pooler
 // both fail silently, so in a silence it sends itself an echo by way of the pool.
-func (l listener) listen(ctx context.Context, channel string, changed func(mcptasks.Stamp)) error {
-	echo := "mcptasks:" + rand.Text()
+func (l *listener) listen(ctx context.Context, channel string, changed func(driver.Change)) error {
+	echo, reconnected := "mcptasks:"+rand.Text(), l.db.reconnected.Load()
 	conn, err := l.subscribe(ctx, channel, echo)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	changed(mcptasks.Stamp{})
+	changed(driver.Change{})
 
 	// It starts in doubt, as a pooler is deaf from the first.
-	for beats, silent := 1, trustedBeats; silent < trustedBeats+deafBeats; beats++ {
-		inDoubt := silent >= trustedBeats
-		heard, err := l.listenForBeat(ctx, conn, echo, inDoubt, changed)
-		if err != nil {
+	for silent := trustedBeats; silent < trustedBeats+deadBeats; {
+		heard, err := l.listenForBeat(ctx, conn, echo, silent >= trustedBeats, changed)
+		switch silent++; {
+		case err != nil:
 			return err
-		}
-		if silent++; heard {
+		case l.db.reconnected.Load() != reconnected:
+			return errors.New("the primary has moved")
+		case heard:
 			silent = 0
-		}
-		if inDoubt && !heard || beats%beatsPerCatchUp == 0 {
-			changed(mcptasks.Stamp{})
+			l.deaf.Store(false)
+		case silent > trustedBeats:
+			changed(driver.Change{})
+			l.deaf.CompareAndSwap(false, silent >= trustedBeats+deafBeats)
 		}
 	}
 	return errors.New("notifications do not arrive; behind a transaction pooler, use WithoutListen")
 }
 
 // subscribe takes a connection out of the pool for good, and listens on it.
-func (l listener) subscribe(ctx context.Context, channel, echo string) (*pgx.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, deafBeats*beat)
+func (l *listener) subscribe(ctx context.Context, channel, echo string) (*pgx.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, deadBeats*beat)
 	defer cancel()
-	pooled, err := l.pool.Acquire(ctx)
+	pooled, err := l.db.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	conn := pooled.Hijack()
-	// If this process freezes, its backend blocks in a write while it holds a
-	// snapshot, which stops vacuum in the whole database. The timeout drops it.
-	if _, err := conn.Exec(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize()+"; LISTEN "+pgx.Identifier{echo}.Sanitize()+
-		"; SET tcp_user_timeout = '5s'"); err != nil {
+	if _, err := conn.Exec(ctx, `LISTEN "`+channel+`"; LISTEN "`+echo+`"; SET `+dropFrozenClient); err != nil {
 		return nil, errors.Join(err, conn.Close(ctx))
 	}
 	return conn, nil
 }
 
 // listenForBeat reports changes for one beat, and whether anything arrived.
-func (l listener) listenForBeat(
-	ctx context.Context, conn *pgx.Conn, echo string, inDoubt bool, changed func(mcptasks.Stamp),
-) (heard bool, err error) {
+func (l *listener) listenForBeat(ctx context.Context, conn *pgx.Conn, echo string, inDoubt bool, changed func(driver.Change)) (heard bool, err error) {
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	beatCtx, cancel := context.WithTimeout(ctx, beat)
 	defer cancel()
 	if inDoubt {
 		sender.Go(func() { // beside the reader, which a busy pool must not hold up
-			_, _ = l.pool.Exec(beatCtx, `SELECT pg_notify($1, '')`, echo) // failure shows as silence
+			_, err := l.db.pool.Exec(beatCtx, `SELECT pg_notify($1, '')`, echo)
+			_ = l.db.followPrimary(err) // failure shows as silence
 		})
 	}
 
@@ -130,25 +129,37 @@ func (l listener) listenForBeat(
 		}
 		heard = true
 		if notification.Channel != echo {
-			changed(parseStamp(notification.Payload))
+			changed(parseChange(notification.Payload))
 		}
 	}
 }
 
-func formatStamp(stamp mcptasks.Stamp) string {
-	return fmt.Sprintf("%s %d %d %s", stamp.Phase, stamp.Epoch, stamp.Version, stamp.ID)
+// formatChange returns a notification without its first field, the due time in microseconds,
+// which for a new record only the database knows. The last three may hold any character.
+func formatChange(c driver.Change) string {
+	return fmt.Sprintf("%d %d %d %d %s %s %s%s%s", c.Epoch, c.Version, len(c.ID), len(c.Tool), c.Phase, c.Place, c.ID, c.Tool, c.Stage)
 }
 
-// parseStamp reads "phase epoch version id". Anything else is the zero Stamp.
-func parseStamp(payload string) mcptasks.Stamp {
-	fields := strings.SplitN(payload, " ", 4)
-	if len(fields) != 4 {
-		return mcptasks.Stamp{}
+// parseChange returns the zero Change for what it cannot read.
+func parseChange(payload string) driver.Change {
+	fields := strings.SplitN(payload, " ", 8)
+	if len(fields) < 8 {
+		return driver.Change{}
 	}
-	epoch, epochErr := strconv.ParseInt(fields[1], 10, 64)
-	version, versionErr := strconv.ParseInt(fields[2], 10, 64)
-	if epochErr != nil || versionErr != nil {
-		return mcptasks.Stamp{}
+	var numbers [5]int64
+	for i := range numbers {
+		numbers[i], _ = strconv.ParseInt(fields[i], 10, 64) // the due time may be empty
 	}
-	return mcptasks.Stamp{ID: fields[3], Phase: mcptasks.Phase(fields[0]), Epoch: epoch, Version: version}
+	id, tool, names := numbers[3], numbers[3]+numbers[4], fields[7]
+	if id < 0 || tool < id || tool > int64(len(names)) {
+		return driver.Change{}
+	}
+	c := driver.Change{
+		Epoch: numbers[1], Version: numbers[2], Phase: driver.Phase(fields[5]), Place: driver.Place(fields[6]),
+		ID: names[:id], Tool: names[id:tool], Stage: driver.Stage(names[tool:]),
+	}
+	if fields[0] != "" {
+		c.DueAt = time.UnixMicro(numbers[0])
+	}
+	return c
 }

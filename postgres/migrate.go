@@ -2,34 +2,30 @@ package postgres
 
 import (
 	"context"
-	"embed"
+	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivermigrate"
 )
 
-// migrations holds the schema's versions, none of which changes once released.
-// Version 1 is a file, and each later one a directory.
-//
-// Programs of version 1 refuse a schema whose mcptasks_migrations says more than 1.
-// So later versions, which only add to it, are counted in mcptasks_additions, each
-// with the oldest version that may still open the data.
-//
-//go:embed migrations
-var migrations embed.FS
+var (
+	//go:embed schema.sql
+	schemaSQL string
+	//go:embed upgrade.sql
+	upgradeSQL string
+)
 
 const (
-	schemaVersion = 3
-	// oldestReader is the oldest version whose programs work on schemaVersion.
-	oldestReader = 1
+	// schemaVersion is what mcptasks_migrations says of schema.sql. It says 1 of all three
+	// earlier schemas, whose programs refuse any higher number.
+	schemaVersion = 4
 
 	// lockTimeout is how long a step may queue for a table, as everyone else then
 	// queues behind it. It tries again after about lockPause.
@@ -37,111 +33,82 @@ const (
 	lockPause   = time.Second
 )
 
-// A migrator brings a schema to schemaVersion.
+// A migrator brings a schema to schemaVersion, and River's tables to the version of the River in the build.
 type migrator struct {
-	schema
-	pool   *pgxpool.Pool
-	logger *slog.Logger
+	db    *database
+	queue *queue
 }
 
 // migrate takes steps until none is left. Each has its own transaction, as
 // River's need, and no lock outlives one, as a transaction pooler needs.
-func (m migrator) migrate(ctx context.Context, driver riverdriver.Driver[pgx.Tx]) error {
-	river, err := rivermigrate.New(driver, &rivermigrate.Config{Schema: m.name, Logger: slog.New(slog.DiscardHandler)})
+func (m migrator) migrate(ctx context.Context) error {
+	river, err := rivermigrate.New(m.queue.driver, &rivermigrate.Config{Schema: m.db.schema, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
 	for done, refusals := false, 0; !done; {
-		err := pgx.BeginTxFunc(ctx, m.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
+		err := pgx.BeginTxFunc(ctx, m.db.pool, readCommitted, func(tx pgx.Tx) (err error) {
 			done, err = m.step(ctx, tx, river)
 			return err
 		})
-		switch {
-		case err == nil:
+		if err == nil {
 			continue
-		case !hasCode(err, lockNotAvailable):
+		} else if done = false; !hasCode(err, lockNotAvailable, deadlockDetected) {
 			return err
 		}
 		if refusals++; refusals%30 == 2 {
-			m.logger.WarnContext(ctx, "mcptasks/postgres: the schema's upgrade waits for a lock, such as pg_dump holds", "schema", m.name)
+			m.db.logger.WarnContext(ctx, "mcptasks/postgres: the schema's upgrade waits for a lock, such as pg_dump holds", "schema", m.db.schema)
 		}
-		if !sleep(ctx, lockPause/2+rand.N(lockPause)) {
-			return fmt.Errorf("waiting for a lock, such as pg_dump holds: %w", errors.Join(ctx.Err(), err))
+		if ended := sleep(ctx, lockPause/2+rand.N(lockPause)); ended != nil {
+			return fmt.Errorf("waiting for a lock, such as pg_dump holds: %w", errors.Join(ended, err))
 		}
 	}
 	return nil
 }
 
+// The server's timeouts are meant for requests, and an upgrade takes longer, as does the wait for another
+// replica's. SET comes first because it takes no time. The last frees the locks if this process freezes.
+const withoutTimeouts = `SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+	SELECT set_config('transaction_timeout', '0', true) WHERE current_setting('transaction_timeout', true) IS NOT NULL;
+	SET LOCAL idle_in_transaction_session_timeout = '10s'`
+
 func (m migrator) step(ctx context.Context, tx pgx.Tx, river *rivermigrate.Migrator[pgx.Tx]) (done bool, err error) {
-	// The first timeout frees the lock if this process freezes while it holds it.
-	if _, err := tx.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '10s', true),
-		set_config('statement_timeout', '0', true), pg_advisory_xact_lock(hashtextextended($1, 0)), set_config('lock_timeout', $2, true)`,
-		"mcptasks migration of "+m.name, lockTimeout); err != nil {
+	if _, err := tx.Exec(ctx, withoutTimeouts); err != nil {
+		return false, err
+	}
+	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`, "mcptasks migration of "+m.db.schema); err != nil {
 		return false, err
 	}
 	version, err := m.version(ctx, tx)
 	if err != nil {
 		return false, err
-	}
-	needed := version
-	if version == 1 {
-		if version, needed, err = m.additions(ctx, tx); err != nil {
-			return false, err
-		}
-	} else if version > 1 {
-		needed = schemaVersion + 1
-	}
-	if needed > schemaVersion {
+	} else if version > schemaVersion {
 		return false, fmt.Errorf("it is at version %d, which this program is too old for: upgrade mcptasks/postgres", version)
 	}
-
-	//nolint:staticcheck // deprecated because steps cannot share a transaction, and here they do not
-	applied, err := river.MigrateTx(ctx, tx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{MaxSteps: 1, TargetVersion: riverVersion})
-	switch {
-	case err != nil:
-		return false, fmt.Errorf("migrating River: %w", err)
-	case len(applied.Versions) > 0:
-		return false, nil
-	case version >= schemaVersion:
-		return true, nil
+	validation, err := river.ValidateTx(ctx, tx, nil)
+	if err != nil || validation.OK && version == schemaVersion {
+		return true, err
 	}
-	return false, m.apply(ctx, tx, version+1)
-}
 
-// apply brings the schema to a version from the one before.
-func (m migrator) apply(ctx context.Context, tx pgx.Tx, version int) error {
-	files, record := []string{"migrations/001_tasks.sql"}, `INSERT INTO mcptasks.mcptasks_migrations (version) VALUES (1)`
-	if version > 1 {
-		files, _ = fs.Glob(migrations, fmt.Sprintf("migrations/%03d/*.sql", version)) // only a bad pattern fails
-		files = append(files, "migrations/grants.sql")
-		record = fmt.Sprintf(`INSERT INTO mcptasks.mcptasks_additions (version, oldest_reader) VALUES (%d, %d)`, version, oldestReader)
-	}
-	for _, file := range files {
-		script, err := migrations.ReadFile(file)
-		if err == nil {
-			_, err = tx.Exec(ctx, m.sql(string(script)))
-		}
-		if hasCode(err, insufficientPrivilege) {
-			return fmt.Errorf("upgrading it to version %d takes the role that owns it: %w", version, err)
-		} else if err != nil {
-			return fmt.Errorf("applying %s: %w", file, err)
+	what, change := fmt.Sprintf("upgrading it to version %d", schemaVersion), func() error { return m.apply(ctx, tx, version) }
+	if !validation.OK {
+		what, change = "migrating River's tables for the River in this build", func() error {
+			//nolint:staticcheck // deprecated because steps cannot share a transaction, and here they do not
+			_, err := river.MigrateTx(ctx, tx, rivermigrate.DirectionUp, &rivermigrate.MigrateOpts{MaxSteps: 1})
+			return err
 		}
 	}
-	_, err := tx.Exec(ctx, m.sql(record))
-	return err
-}
-
-// additions returns the version of a schema that has at least the first, and the
-// version that a program needs to open it.
-func (m migrator) additions(ctx context.Context, tx pgx.Tx) (version, needed int, err error) {
-	var counted bool
-	err = tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'mcptasks_additions')`,
-		m.name).Scan(&counted)
-	if err != nil || !counted {
-		return 1, 1, err
+	if version == 0 {
+		err = change()
+	} else {
+		err = m.asOwner(ctx, tx, change)
 	}
-	err = tx.QueryRow(ctx, m.sql(`SELECT max(version), max(oldest_reader) FROM mcptasks.mcptasks_additions`)).Scan(&version, &needed)
-	return version, needed, err
+	if errors.Is(err, errNotOwner) || hasCode(err, insufficientPrivilege) {
+		return false, fmt.Errorf("%s takes the role that owns it: %w", what, err)
+	} else if err != nil {
+		return false, fmt.Errorf("%s: %w", what, err)
+	}
+	return false, nil
 }
 
 // version returns the version in mcptasks_migrations, and claims a schema that is missing or
@@ -151,10 +118,10 @@ func (m migrator) version(ctx context.Context, tx pgx.Tx) (int, error) {
 	var server, relations, version int
 	var standby, exists, ours bool
 	if err := tx.QueryRow(ctx, `
-		SELECT current_setting('server_version_num')::int / 10000, pg_is_in_recovery(),
+		SELECT current_setting('server_version_num')::int / 10000, pg_is_in_recovery(), current_setting('default_transaction_isolation') <> 'read committed',
 			count(*) > 0, count(c.oid), coalesce(bool_or(c.relname = 'mcptasks_migrations'), false)
 		FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid WHERE n.nspname = $1`,
-		m.name).Scan(&server, &standby, &exists, &relations, &ours); err != nil {
+		m.db.schema).Scan(&server, &standby, &m.db.strict, &exists, &relations, &ours); err != nil {
 		return 0, err
 	}
 	switch {
@@ -164,16 +131,114 @@ func (m migrator) version(ctx context.Context, tx pgx.Tx) (int, error) {
 		return 0, errors.New("the server is a standby, which cannot be written to: connect to the primary, " +
 			"or list both hosts and add target_session_attrs=read-write")
 	case ours:
-		err := tx.QueryRow(ctx, m.sql(`SELECT coalesce(max(version), 0) FROM mcptasks.mcptasks_migrations`)).Scan(&version)
+		err := tx.QueryRow(ctx, m.db.sql(`SELECT coalesce(max(version), 0) FROM mcptasks.mcptasks_migrations`)).Scan(&version)
 		return version, err
 	case relations > 0:
 		return 0, errors.New("it holds tables that are not this package's: name another with WithSchema")
 	case !exists:
-		if _, err := tx.Exec(ctx, "CREATE SCHEMA "+pgx.Identifier{m.name}.Sanitize()); err != nil {
+		if _, err := tx.Exec(ctx, `CREATE SCHEMA "`+m.db.schema+`"`); err != nil {
 			return 0, err
 		}
 	}
-	_, err := tx.Exec(ctx, m.sql(`CREATE TABLE mcptasks.mcptasks_migrations (
+	_, err := tx.Exec(ctx, m.db.sql(`CREATE TABLE mcptasks.mcptasks_migrations (
 		version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`))
 	return 0, err
+}
+
+// apply makes the tables of schema.sql, and moves the tasks of an earlier schema into them.
+func (m migrator) apply(ctx context.Context, tx pgx.Tx, version int) error {
+	script := schemaSQL
+	if version > 0 {
+		tables, indexes, _ := strings.Cut(schemaSQL, "-- An upgrade copies its rows here")
+		_, indexes, _ = strings.Cut(indexes, "\n")
+		script = strings.Replace(upgradeSQL, "-- The tables of schema.sql are made here.", tables, 1) + indexes + "ANALYZE mcptasks.tasks;"
+	}
+	if _, err := tx.Exec(ctx, m.db.sql(script+fmt.Sprintf("INSERT INTO mcptasks.mcptasks_migrations (version) VALUES (%d)", schemaVersion))); err != nil {
+		return err
+	}
+	rows, _ := tx.Query(ctx, m.db.sql(`SELECT `+jobColumns+` FROM mcptasks.queue ORDER BY turn`))
+	queued, err := pgx.CollectRows(rows, scanJob)
+	if err != nil {
+		return err
+	}
+	for jobs := range slices.Chunk(queued, 1000) {
+		last := &transaction{db: m.db}
+		if err := m.queue.replace(ctx, tx, last, jobs); err != nil {
+			return err
+		}
+		if err := tx.SendBatch(ctx, &last.Batch).Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errNotOwner = errors.New("this role does not")
+
+// relations lists the tables and sequences of the schema $1, each with the rights that others have on it.
+const relations = `
+	SELECT format('%I.%I', nspname, relname), relname, relkind = 'S', ARRAY(
+		SELECT format('GRANT %s ON {} TO %s%s', privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+			CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+		FROM aclexplode(relacl) WHERE grantee <> relowner)
+	FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relkind IN ('r', 'S')`
+
+type relation struct {
+	Qualified, Name string
+	Sequence        bool
+	Grants          []string
+}
+
+// asOwner changes a schema that is in use. What the change makes belongs to the owner of the rest, and
+// has the rights of the table that it replaces or else of tasks, so that restricted roles go on working.
+func (m migrator) asOwner(ctx context.Context, tx pgx.Tx, change func() error) error {
+	list := func() ([]relation, error) {
+		rows, _ := tx.Query(ctx, relations, m.db.schema)
+		return pgx.CollectRows(rows, pgx.RowToStructByPos[relation])
+	}
+	var owner bool
+	if err := tx.QueryRow(ctx, m.db.sql(`SELECT CASE WHEN pg_has_role(relowner, 'USAGE') THEN set_config('role', pg_get_userbyid(relowner), true) END IS NOT NULL
+		FROM pg_class WHERE oid = 'mcptasks.tasks'::regclass`)).Scan(&owner); err != nil {
+		return err
+	} else if !owner {
+		return errNotOwner
+	}
+	before, err := list()
+	if err != nil {
+		return err
+	}
+	var script strings.Builder
+	grants := map[string][]string{}
+	for _, r := range before {
+		if grants[r.Name] = r.Grants; !r.Sequence {
+			// Autovacuum gives way only to a lock that waits for a second or so. This one may, since
+			// no reader or writer queues behind it, and then it keeps autovacuum away.
+			script.WriteString("LOCK TABLE " + r.Qualified + " IN SHARE UPDATE EXCLUSIVE MODE;")
+		}
+	}
+	if _, err := tx.Exec(ctx, script.String()+"SET LOCAL lock_timeout = '"+lockTimeout+"'"); err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+
+	after, err := list()
+	if err != nil {
+		return err
+	}
+	script.Reset()
+	for _, r := range after {
+		rights, known := grants[r.Name]
+		if !known && r.Sequence {
+			rights = grants["river_job_id_seq"]
+		} else if !known {
+			rights = grants["tasks"]
+		}
+		for _, grant := range rights {
+			script.WriteString(strings.Replace(grant, "{}", r.Qualified, 1) + ";")
+		}
+	}
+	_, err = tx.Exec(ctx, script.String())
+	return err
 }

@@ -5,16 +5,16 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 	"github.com/mcptasks/mcptasks/postgres"
 	"github.com/mcptasks/mcptasks/storetest"
@@ -25,17 +25,29 @@ const (
 	tick     = 10 * time.Millisecond
 )
 
-var roomy = mcptasks.Quota{Total: 1 << 30, PerOwner: 1 << 30}
+var roomy = driver.Quota{Total: 1 << 30, PerOwner: 1 << 30}
+
+func parse(tb testing.TB, url string) *pgxpool.Config {
+	tb.Helper()
+	config, err := pgxpool.ParseConfig(url)
+	require.NoError(tb, err)
+	return config
+}
 
 // database returns the configuration of an empty database. A test is parallel
 // from here on, which lets all tests share one server.
 func database(tb testing.TB) *pgxpool.Config {
 	tb.Helper()
-	config, err := pgxpool.ParseConfig(pgtest.URL(tb))
-	require.NoError(tb, err)
+	url := pgtest.URL(tb)
 	if t, ok := tb.(*testing.T); ok {
 		t.Parallel()
 	}
+	return newDatabase(tb, url)
+}
+
+func newDatabase(tb testing.TB, url string) *pgxpool.Config {
+	tb.Helper()
+	config := parse(tb, url)
 	admin, name := connect(tb, config), "test_"+strings.ToLower(rand.Text())
 	exec(tb, admin, "CREATE DATABASE "+name)
 	tb.Cleanup(func() { exec(tb, admin, "DROP DATABASE "+name+" WITH (FORCE)") })
@@ -71,18 +83,49 @@ func count(tb testing.TB, pool *pgxpool.Pool, from string) (n int) {
 	return n
 }
 
-func awaitCount(tb testing.TB, pool *pgxpool.Pool, want int, from string) {
+func await(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(patience); count(tb, pool, from) != want; time.Sleep(tick) {
-		require.True(tb, time.Now().Before(deadline), "waiting for %d rows of %s", want, from)
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
+		require.True(tb, time.Now().Before(deadline), "waiting for "+what)
 	}
 }
 
-// background runs f until the test ends.
-func background(tb testing.TB, f func(context.Context) error) {
+func awaitCount(tb testing.TB, pool *pgxpool.Pool, want int, from string) {
+	tb.Helper()
+	await(tb, "the rows of "+from, func() bool { return count(tb, pool, from) == want })
+}
+
+// hold runs a statement in a transaction that stays open until release, or the end of the test.
+func hold(tb testing.TB, pool *pgxpool.Pool, sql string, args ...any) (release func()) {
+	tb.Helper()
+	tx, err := pool.Begin(tb.Context())
+	require.NoError(tb, err)
+	release = func() { _ = tx.Rollback(context.Background()) } // a second time it fails
+	tb.Cleanup(release)
+	_, err = tx.Exec(tb.Context(), sql, args...)
+	require.NoError(tb, err)
+	return release
+}
+
+// background runs f until stop is called or the test ends.
+func background(tb testing.TB, f func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(tb.Context())
 	done := make(chan error, 1)
-	go func() { done <- f(tb.Context()) }()
-	tb.Cleanup(func() { require.ErrorIs(tb, next(tb, done), context.Canceled) })
+	go func() { done <- f(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		require.ErrorIs(tb, next(tb, done), context.Canceled)
+	})
+	tb.Cleanup(stop)
+	return stop
+}
+
+func together(n int, f func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { f(i) })
+	}
+	wg.Wait()
 }
 
 func next[T any](tb testing.TB, values <-chan T) (value T) {
@@ -95,28 +138,63 @@ func next[T any](tb testing.TB, values <-chan T) (value T) {
 	return value
 }
 
-func newRecord(phase mcptasks.Phase) mcptasks.Record {
+var stageOf = map[driver.Phase]driver.Stage{
+	driver.PhaseQueued: driver.StageQueued, driver.PhaseHeld: driver.StageRunning, driver.PhaseParked: driver.StageAsleep,
+	driver.PhaseOpen: driver.StageOpen, driver.PhaseEnded: driver.StageSucceeded,
+}
+
+func newRecord(phase driver.Phase) driver.Record {
 	now := time.Now()
-	return mcptasks.Record{
-		ID: uuid.NewString(), Owner: "ann", Tool: "export", Phase: phase, Epoch: 1, Status: mcp.TaskStatusWorking,
+	return driver.Record{
+		ID: rand.Text(), Owner: "ann", Tool: "export", Phase: phase, Stage: stageOf[phase], Epoch: 1, Status: mcp.TaskStatusWorking,
 		CreatedAt: now, UpdatedAt: now, DueAt: now.Add(time.Hour), Retention: time.Hour, State: []byte(`{"attempt":1}`),
 	}
 }
 
-func create(tb testing.TB, store mcptasks.Store, phase mcptasks.Phase) mcptasks.Record {
+func create(tb testing.TB, store driver.Store, phase driver.Phase) driver.Record {
 	tb.Helper()
 	rec, err := store.Create(tb.Context(), newRecord(phase), nil, roomy)
 	require.NoError(tb, err)
 	return rec
 }
 
-func move(ctx context.Context, store mcptasks.Store, id string, phase mcptasks.Phase) (mcptasks.Record, error) {
-	return store.Update(ctx, "", id, func(e *mcptasks.Edit) error {
-		e.Record.Phase, e.Record.DueAt = phase, e.Now.Add(time.Hour)
-		e.Record.Epoch++
-		return nil
-	})
+// enter moves the record of an edit to a phase, in which it is due or expires in an hour.
+func enter(e *driver.Edit, phase driver.Phase) {
+	e.Record.Phase, e.Record.Stage, e.Record.DueAt, e.Record.UpdatedAt = phase, stageOf[phase], e.Now.Add(time.Hour), e.Now
+	e.Record.Epoch++
+	if phase == driver.PhaseEnded {
+		e.Record.DueAt, e.Record.ExpiresAt = time.Time{}, e.Record.DueAt
+	}
 }
+
+func move(ctx context.Context, store driver.Store, id string, phase driver.Phase) (driver.Record, error) {
+	return store.Update(ctx, "", id, func(e *driver.Edit) error { enter(e, phase); return nil })
+}
+
+func leaseOf(rec driver.Record) driver.Lease {
+	return driver.Lease{ID: rec.ID, Epoch: rec.Epoch, Version: rec.Version}
+}
+
+// A tracer is told of each round trip as it starts, with the arguments of all its statements.
+type tracer func(args []any)
+
+func (f tracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	f(data.Args)
+	return ctx
+}
+
+func (f tracer) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	var args []any
+	for _, query := range data.Batch.QueuedQueries {
+		args = append(args, query.Arguments...)
+	}
+	f(args)
+	return ctx
+}
+
+func (tracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)     {}
+func (tracer) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (tracer) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
 
 func TestContract(t *testing.T) {
 	pgtest.URL(t) // keeps the server between subtests
@@ -137,7 +215,7 @@ func TestContract(t *testing.T) {
 			config := database(t)
 			configure(config)
 			a, b := connect(t, config), connect(t, config)
-			storetest.Run(t, func(t *testing.T) (mcptasks.Store, mcptasks.Store) {
+			storetest.Run(t, func(t *testing.T) (driver.Store, driver.Store) {
 				schema := postgres.WithSchema("s_" + strings.ToLower(rand.Text()))
 				return open(t, a, schema), open(t, b, schema)
 			})

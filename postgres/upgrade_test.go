@@ -2,246 +2,230 @@ package postgres_test
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"io/fs"
-	"log/slog"
 	"os"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"testing/fstest"
 	"time"
 
-	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 	"github.com/mcptasks/mcptasks/postgres"
 )
 
-// A firstRelease makes the statements that a program of schema version 1 makes,
-// for tasks of ann's tool export.
-type firstRelease struct{ *pgxpool.Pool }
+// These samples have the first schema and the third.
+const firstSample, thirdSample = "testdata/v1.sql", "testdata/marks-v2.sql"
 
-func digest(names string) string {
-	sum := sha256.Sum256([]byte(names))
-	return uuid.UUID(sum[:16]).String()
-}
-
-func (r firstRelease) create(ctx context.Context, phase string, journal ...[]byte) (string, error) {
-	id := uuid.NewString()
-	_, err := r.Exec(ctx, `CALL mcptasks.create_task($1, '', $2, 'ann', $3, 'export', $4, 1, 'working', '', 0, 0,
-		'0', '1 hour', 0, NULL, NULL, $5, 1000000, 1000000, 'channel', NULL, NULL, NULL)`, id, digest(""), digest("\x00ann"), phase, journal)
-	return id, err
-}
-
-func (r firstRelease) update(ctx context.Context, id, phase, status, state string, journal ...[]byte) error {
-	var version int64
-	var held bool
-	var due time.Time
-	if err := r.QueryRow(ctx, `SELECT version, phase = 'held', CASE phase WHEN 'held' THEN mcptasks.lease_end(id, namespace) ELSE due_at END
-		FROM mcptasks.find_task($1, '')`, id).Scan(&version, &held, &due); err != nil {
-		return err
-	}
-	_, err := r.Exec(ctx, `CALL mcptasks.update_task($1, '', $2, $3, $4, $5, 2, $6, '', 0, 0, now(), $4, 0, false, $7, NULL, false, $8, 'channel', NULL)`,
-		id, version, held, due, phase, status, []byte(state), journal)
-	return err
-}
-
-// firstSchema fills a database with the sample of version 1.
-func firstSchema(t *testing.T, pool *pgxpool.Pool) {
-	dump, err := os.ReadFile("testdata/v1.sql")
-	require.NoError(t, err)
-	exec(t, pool, string(dump))
+func restore(tb testing.TB, pool *pgxpool.Pool, sample string) {
+	dump, err := os.ReadFile(sample)
+	require.NoError(tb, err)
+	exec(tb, pool, string(dump))
 	pool.Reset() // the dump changes its session's settings
 }
 
-func stages(t *testing.T, counts []mcptasks.Count, err error) map[mcptasks.Stage]int {
+// describe lists all that the schema mcptasks has, apart from rows.
+func describe(t *testing.T, pool *pgxpool.Pool) []string {
+	rows, _ := pool.Query(t.Context(), `
+		WITH ours AS (SELECT * FROM pg_class WHERE relnamespace = 'mcptasks'::regnamespace AND relname NOT LIKE 'river%')
+		SELECT concat_ws(' ', relname, relkind, reloptions, relreplident) FROM pg_class WHERE relnamespace = 'mcptasks'::regnamespace
+		UNION ALL SELECT concat_ws(' ', relname, attnum, attname, format_type(atttypid, atttypmod), attnotnull, attcollation,
+			(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)) FROM ours JOIN pg_attribute ON attrelid = oid
+		UNION ALL SELECT pg_get_indexdef(oid) FROM ours WHERE relkind = 'i'
+		UNION ALL SELECT conname || ' ' || pg_get_constraintdef(c.oid) FROM pg_constraint c JOIN ours ON conrelid = ours.oid
+		UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid::regclass::text LIKE 'mcptasks.%'
+		UNION ALL SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'mcptasks'::regnamespace
+		ORDER BY 1`)
+	lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	require.NoError(t, err)
+	return lines
+}
+
+func TestAnUpgradedSchemaEqualsANewOne(t *testing.T) {
+	server := pgtest.URL(t)
+	t.Parallel()
+	fresh := connect(t, newDatabase(t, server))
+	open(t, fresh)
+	for _, sample := range []string{firstSample, thirdSample} {
+		pool := connect(t, newDatabase(t, server))
+		restore(t, pool, sample)
+		open(t, pool)
+		assert.Equal(t, describe(t, fresh), describe(t, pool), sample)
+		assert.Positive(t, count(t, pool, "mcptasks.mcptasks_migrations WHERE version > 1"), "earlier releases must refuse it")
+	}
+}
+
+func all(tb testing.TB, store driver.Store, q driver.Query) (records []driver.Record) {
+	tb.Helper()
+	for q.Limit = 10_000; ; {
+		page, err := store.Find(tb.Context(), q)
+		require.NoError(tb, err)
+		if records = append(records, page...); len(page) < q.Limit {
+			return records
+		}
+		q.AfterCreatedAt, q.AfterID = page[len(page)-1].CreatedAt, page[len(page)-1].ID
+	}
+}
+
+func byStage(t *testing.T, counts []driver.Count, err error) map[driver.Stage]int {
 	t.Helper()
 	require.NoError(t, err)
-	sums := map[mcptasks.Stage]int{}
+	sums := map[driver.Stage]int{}
 	for _, c := range counts {
 		sums[c.Stage] += c.Tasks
 	}
 	return sums
 }
 
+func TestAnUpgradeKeepsEveryCount(t *testing.T) {
+	server := pgtest.URL(t)
+	t.Parallel()
+	for sample, recently := range map[string]string{
+		firstSample: "UPDATE mcptasks.tasks SET updated_at = now()",
+		thirdSample: "UPDATE mcptasks.ending_sums SET minute = date_trunc('minute', now()); UPDATE mcptasks.changes SET minute = date_trunc('minute', now()) WHERE minute IS NOT NULL",
+	} {
+		t.Run(sample, func(t *testing.T) {
+			pool, ctx := connect(t, newDatabase(t, server)), t.Context()
+			restore(t, pool, sample)
+			exec(t, pool, recently)
+			store := open(t, pool)
+
+			counts, err := store.Counts(ctx, "sample")
+			assert.Equal(t, map[driver.Stage]int{
+				"running": 2, "waiting": 1, "queued": 1, "open": 1, "succeeded": 1, "tool_error": 1, "failed": 1, "cancelled": 1,
+			}, byStage(t, counts, err))
+			counts, err = store.Endings(ctx, "sample", time.Time{})
+			assert.Equal(t, map[driver.Stage]int{"succeeded": 1, "tool_error": 1, "failed": 1, "cancelled": 1}, byStage(t, counts, err))
+			for _, q := range []driver.Query{{Owner: "user:ann", Tool: "working"}, {Tool: "working"}, {Owner: "user:ann", Stages: []driver.Stage{"open"}}} {
+				q.Namespace = "sample"
+				assert.Len(t, all(t, store, q), 1, "%+v", q)
+			}
+
+			rec := newRecord(driver.PhaseOpen)
+			rec.Namespace, rec.Owner, rec.Tool = "sample", "user:ann", "working"
+			for _, full := range []driver.Quota{{Total: 5, PerOwner: 6}, {Total: 6, PerOwner: 5}} {
+				_, err = store.Create(ctx, rec, nil, full)
+				require.ErrorIs(t, err, driver.ErrLimit)
+			}
+			_, err = store.Create(ctx, rec, nil, driver.Quota{Total: 6, PerOwner: 6})
+			require.NoError(t, err)
+			for _, full := range []driver.Quota{{Total: 1, PerOwner: 2}, {Total: 2, PerOwner: 1}} {
+				_, err = store.Update(ctx, "sample", rec.ID, func(e *driver.Edit) error { e.Record.Place, e.Places = driver.PlaceTaken, full; return nil })
+				require.ErrorIs(t, err, driver.ErrLimit, "a held task must have a place")
+			}
+
+			exec(t, pool, "DELETE FROM mcptasks.tasks")
+			usage, err := store.Usage(ctx, "sample", "user:ann")
+			require.NoError(t, err)
+			assert.Zero(t, usage)
+		})
+	}
+}
+
+func TestAnUpgradeMapsEachKindOfTask(t *testing.T) {
+	pool := connect(t, database(t))
+	restore(t, pool, thirdSample)
+	exec(t, pool, `DELETE FROM mcptasks.tasks WHERE tool <> 'queued';
+		INSERT INTO mcptasks.tasks (id, phase, epoch, stage_mark, wake_at, due_at, owed, state, join_key, join_call, status, message,
+			created_at, updated_at, version, marked_version, retention_ns, progress, total, journal_length, namespace_key, namespace, owner, tool)
+		SELECT v.*, v.id, 'call', 'completed', '', created_at, '2001-01-01Z', 1, 1, 0, 0, 0, 0, namespace_key, namespace, owner, 'other'
+		FROM mcptasks.tasks, (VALUES
+			('wakes first', 'queued', 2, 'asleep', '2101-01-01Z'::timestamptz, '2102-01-01Z'::timestamptz, false, ''::bytea),
+			('is due first', 'queued', 2, 'waiting', '2102-01-01Z', '2101-01-01Z', false, ''),
+			('never ran', 'queued', 1, 'stranded', NULL, '2101-01-01Z', false, ''),
+			('handed over', 'queued', 2, '', NULL, NULL, false, '{"left":"shutdown"}'),
+			('woken', 'queued', 2, '', NULL, NULL, false, '{"left":"parked"}'),
+			('ended', 'ended', 2, '', NULL, '2101-01-01Z', false, ''),
+			('owed', 'ended', 2, '', NULL, NULL, true, ''),
+			('owed later', 'ended', 2, '', '2101-01-01Z', '2102-01-01Z', true, '')) v (id)`)
+	store := open(t, pool)
+
+	type mapping struct {
+		phase        driver.Phase
+		stage        driver.Stage
+		place        driver.Place
+		due, expires int // years, of which 1 is never
+	}
+	got := map[string]mapping{}
+	for _, rec := range all(t, store, driver.Query{Namespace: "sample", Tool: "other"}) {
+		got[rec.ID] = mapping{rec.Phase, rec.Stage, rec.Place, rec.DueAt.UTC().Year(), rec.ExpiresAt.UTC().Year()}
+		assert.Equal(t, []string{rec.ID, "call"}, []string{rec.JoinKey, rec.JoinCall})
+	}
+	assert.Equal(t, map[string]mapping{
+		"wakes first":  {"parked", "asleep", "", 2101, 1},
+		"is due first": {"parked", "waiting", "", 2101, 1},
+		"never ran":    {"queued", "queued", "", 2101, 1},
+		"handed over":  {"queued", "queued", "taken", 1, 1},
+		"woken":        {"queued", "queued", "", 1, 1},
+		"ended":        {"ended", "succeeded", "", 1, 2101},
+		"owed":         {"ended", "succeeded", "", 2001, 1},
+		"owed later":   {"ended", "succeeded", "", 2101, 2102},
+	}, got)
+
+	w := startWorker(t, store, workerSetup{namespace: "sample", tools: []string{"other"}, lease: time.Hour})
+	assert.ElementsMatch(t, []string{"never ran", "handed over", "woken"}, []string{next(t, w.claimed).ID, next(t, w.claimed).ID, next(t, w.claimed).ID})
+}
+
 func TestAnUpgradeWaitsForADumpAndNobodyWaitsForIt(t *testing.T) {
 	config := database(t)
 	config.MaxConns = 8
 	pool := connect(t, config)
-	firstSchema(t, pool)
+	restore(t, pool, firstSample)
 	endDump := hold(t, pool, "LOCK TABLE mcptasks.tasks, mcptasks.journal, mcptasks.leases IN ACCESS SHARE MODE")
-
-	old := firstRelease{connect(t, config)}
-	var made atomic.Int64
-	var stop atomic.Bool
-	var load sync.WaitGroup
-	for range 2 {
-		load.Go(func() {
-			for !stop.Load() {
-				id, err := old.create(t.Context(), "held")
-				assert.NoError(t, err)
-				made.Add(1)
-				assert.NoError(t, old.update(t.Context(), id, "ended", "completed", ""))
-				time.Sleep(tick)
-			}
-		})
-	}
-	idle, err := old.create(t.Context(), "open")
-	require.NoError(t, err)
-	load.Go(func() { // one of its reads will be waiting for the lock when the columns are added
-		for ; !stop.Load(); time.Sleep(time.Millisecond) {
-			_, err := old.Exec(t.Context(), "SELECT id, namespace, version FROM mcptasks.find_task($1, '')", idle)
-			assert.NoError(t, err)
-		}
-	})
-	defer load.Wait()
-	defer stop.Store(true)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	_, err = postgres.Open(ctx, pool, postgres.WithLogger(slog.New(slog.DiscardHandler)))
+	_, err := postgres.Open(ctx, pool, postgres.WithLogger(quiet))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 
-	opened := make(chan *postgres.Store)
-	go func() { opened <- open(t, pool) }()
-	awaitCount(t, pool, 1, "pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation' AND query LIKE '%LOCK TABLE%'")
-	for want, deadline := made.Load()+50, time.Now().Add(patience); made.Load() < want; time.Sleep(tick) {
-		require.True(t, time.Now().Before(deadline), "creates must go on meanwhile")
+	opened := make(chan error)
+	go func() { _, err := postgres.Open(t.Context(), pool, postgres.WithLogger(quiet)); opened <- err }()
+	const oldWrite = "CALL mcptasks.renew_leases('sample', '{}', '{}', '1 s', NULL, NULL); "
+	for range 2 {
+		awaitCount(t, pool, 1, "pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'")
+		exec(t, pool, "UPDATE mcptasks.leases SET epoch = epoch; UPDATE mcptasks.tasks SET version = version")
+		exec(t, pool, oldWrite)
 	}
 	endDump()
-	store := next(t, opened)
-	stop.Store(true)
-	load.Wait()
-
-	counts, err := store.Counts(t.Context(), "")
-	assert.Equal(t, map[mcptasks.Stage]int{"succeeded": int(made.Load()), "open": 1}, stages(t, counts, err))
-	counts, err = store.Counts(t.Context(), "sample")
-	assert.Equal(t, map[mcptasks.Stage]int{
-		"running": 2, "waiting": 1, "queued": 1, "open": 1, "succeeded": 1, "tool_error": 1, "failed": 1, "cancelled": 1,
-	}, stages(t, counts, err))
-	assert.Equal(t, 1, count(t, pool, "mcptasks.mcptasks_migrations"), "the first release refuses any other version")
+	require.NoError(t, next(t, opened))
+	_, err = pool.Exec(t.Context(), oldWrite)
+	assert.Error(t, err, "a program that is left running must not be able to write")
 }
 
-func TestAnUpgradeKeepsARestrictedRoleWorking(t *testing.T) {
-	t.Parallel()
-	config, err := pgxpool.ParseConfig(pgtest.Start(t).URL) // roles span a server
-	require.NoError(t, err)
+func TestAnUpgradeOutlastsTheServersTimeouts(t *testing.T) {
+	config := database(t)
 	admin := connect(t, config)
-	firstSchema(t, admin)
-	exec(t, admin, `DELETE FROM mcptasks.tasks; CREATE ROLE "The App"; GRANT USAGE ON SCHEMA mcptasks TO "The App";
-		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA mcptasks TO "The App";
-		GRANT USAGE ON ALL SEQUENCES IN SCHEMA mcptasks TO "The App";`)
-	config.ConnConfig.RuntimeParams["role"] = "The App"
-	pool := connect(t, config)
-	_, err = postgres.Open(t.Context(), pool)
-	require.ErrorContains(t, err, "takes the role that owns it")
-
-	open(t, admin)
-	useEveryRoutine(t, pool, open(t, pool), "mcptasks")
-	_, err = firstRelease{pool}.create(t.Context(), "queued", []byte("call"))
-	require.NoError(t, err)
-}
-
-func TestALaterSchemaSaysWhoMayOpenIt(t *testing.T) {
-	pool := connect(t, database(t))
-	open(t, pool)
-	exec(t, pool, "INSERT INTO mcptasks.mcptasks_additions VALUES (998, 1)")
-	open(t, pool)
-	exec(t, pool, "INSERT INTO mcptasks.mcptasks_additions VALUES (999, 998)")
-	_, err := postgres.Open(t.Context(), pool)
-	require.ErrorContains(t, err, "at version 999")
-}
-
-func TestTheFirstReleaseMayWriteToo(t *testing.T) {
-	pool := connect(t, database(t))
-	store, old, ctx := open(t, pool), firstRelease{pool}, t.Context()
-	marks := asleep()
-	marks.Key, marks.Call, marks.Owed = "key", "call", true
-	answered, cancelled := queue(t, store, "ann", "export", marks), queue(t, store, "ann", "export", asleep())
-	queued, err := old.create(ctx, "queued", make([]byte, 100_000))
-	require.NoError(t, err)
-	failed, err := old.create(ctx, "held")
-	require.NoError(t, err)
-	require.NoError(t, old.update(ctx, answered, "queued", "working", "", make([]byte, 100_000)))
-	require.NoError(t, old.update(ctx, cancelled, "ended", "cancelled", ""))
-	for range 2 {
-		require.NoError(t, old.update(ctx, failed, "held", "working", "", make([]byte, 50_000)))
+	restore(t, admin, thirdSample)
+	config.ConnConfig.RuntimeParams["statement_timeout"], config.ConnConfig.RuntimeParams["lock_timeout"] = "1s", "1s"
+	if count(t, admin, "pg_settings WHERE name = 'transaction_timeout'") > 0 {
+		config.ConnConfig.RuntimeParams["transaction_timeout"] = "1500ms"
 	}
-	require.NoError(t, old.update(ctx, failed, "ended", "completed", `{"toolError":true}`))
-
-	rec, err := store.Get(ctx, "", answered)
-	require.NoError(t, err)
-	assert.Equal(t, mcptasks.Marks{Key: "key", Call: "call", Owed: true}, rec.Marks)
-	page, err := store.Find(ctx, mcptasks.Search{Stages: []mcptasks.Stage{mcptasks.StageToolError}, Limit: 5})
-	require.NoError(t, err)
-	require.Len(t, page, 1)
-	assert.Equal(t, failed, page[0].ID)
-	for range 2 { // before and after the changes are summed
-		counts, err := store.Counts(ctx, "")
-		assert.Equal(t, map[mcptasks.Stage]int{"queued": 2, "cancelled": 1, "tool_error": 1}, stages(t, counts, err))
-		counts, err = store.Endings(ctx, "", time.Time{})
-		assert.Equal(t, map[mcptasks.Stage]int{"cancelled": 1, "tool_error": 1}, stages(t, counts, err))
-		usage, err := store.Usage(ctx, "", "ann")
-		require.NoError(t, err)
-		assert.InDelta(t, 300_000, usage, 5000)
-		exec(t, pool, "CALL mcptasks.purge_tasks(10, NULL)")
-	}
-	assert.Zero(t, count(t, pool, "mcptasks.changes"))
-	claimed := dispatch(t, store, patience, nil)
-	assert.ElementsMatch(t, []string{answered, queued}, []string{next(t, claimed), next(t, claimed)})
-}
-
-func TestAfterARollbackEveryQueuedTaskHasAJob(t *testing.T) {
-	pool := connect(t, database(t))
-	store := open(t, pool)
-	offered, parked := create(t, store, mcptasks.PhaseQueued).ID, queue(t, store, "ann", "export", asleep())
-	exec(t, pool, "CALL mcptasks.offer_tasks($1, 'a dead worker', 1, '1 hour', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)", digest(""))
-	require.Equal(t, 3, count(t, pool, "mcptasks.river_job"))
-
-	finished, workers := make(chan string, 10), river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[lookalikeArgs]) error {
-		assert.NoError(t, firstRelease{pool}.update(ctx, job.Args.ID, "ended", "completed", ""))
-		finished <- job.Args.ID
-		return nil
-	}))
-	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
-		Schema: "mcptasks", Logger: slog.New(slog.DiscardHandler), Workers: workers, PollOnly: true, LeaderElectionDisabled: true,
-		Queues: map[string]river.QueueConfig{digest(""): {MaxWorkers: 5}},
+	// This stands for the time that copying many tasks takes.
+	exec(t, admin, `CREATE FUNCTION public.slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2); RETURN NULL; END $$;
+		CREATE TRIGGER slow AFTER INSERT ON mcptasks.mcptasks_migrations EXECUTE FUNCTION public.slow()`)
+	together(3, func(int) {
+		_, err := postgres.Open(t.Context(), connect(t, config))
+		assert.NoError(t, err)
 	})
+}
+
+func TestAnUpgradeGoesAheadOfAutovacuum(t *testing.T) {
+	t.Parallel()
+	pool := connect(t, parse(t, pgtest.Start(t).URL))
+	restore(t, pool, firstSample)
+	// At this pace the vacuum takes several minutes.
+	exec(t, pool, `ALTER TABLE mcptasks.journal SET (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+		INSERT INTO mcptasks.journal SELECT i, id, namespace, convert_to(repeat('x', 1500), 'UTF8') FROM mcptasks.tasks, generate_series(100, 1500) i;
+		DELETE FROM mcptasks.journal WHERE position >= 100`)
+	exec(t, pool, "ALTER SYSTEM SET autovacuum_naptime = 1")
+	exec(t, pool, "SELECT pg_reload_conf()")
+	pool.Reset() // a backend reports its counts as it exits
+	awaitCount(t, pool, 1, "pg_stat_progress_vacuum WHERE relid = 'mcptasks.journal'::regclass")
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+	defer cancel()
+	_, err := postgres.Open(ctx, pool)
 	require.NoError(t, err)
-	require.NoError(t, client.Start(context.Background()))
-	t.Cleanup(func() { assert.NoError(t, client.Stop(context.Background())) })
-	assert.ElementsMatch(t, []string{offered, parked}, []string{next(t, finished), next(t, finished)})
-	assert.Zero(t, count(t, pool, "mcptasks.river_job")+count(t, pool, "mcptasks.line"))
-}
-
-// A laterRiver has one migration more than this build's.
-type laterRiver struct{ *riverpgxv5.Driver }
-
-func (d laterRiver) GetMigrationFS(line string) fs.FS {
-	files := fstest.MapFS{}
-	names, _ := fs.Glob(d.Driver.GetMigrationFS(line), "migration/main/*") // River refuses a gap in them
-	for _, name := range names {
-		data, _ := fs.ReadFile(d.Driver.GetMigrationFS(line), name)
-		files[name] = &fstest.MapFile{Data: data}
-	}
-	for _, direction := range []string{"up", "down"} {
-		name := fmt.Sprintf("migration/main/%03d_later.%s.sql", len(names)/2+1, direction)
-		files[name] = &fstest.MapFile{Data: []byte("CREATE TABLE public.later ()")}
-	}
-	return files
-}
-
-func TestALaterRiverLeavesTheSchemaAlone(t *testing.T) {
-	pool := connect(t, database(t))
-	require.NoError(t, open(t, pool).Migrate(t.Context(), laterRiver{riverpgxv5.New(pool)}))
-	assert.Zero(t, count(t, pool, "pg_tables WHERE tablename = 'later'"))
 }

@@ -1,0 +1,292 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	defaultSchema = "mcptasks"
+	// maxWrites bounds the writes under way, with those that nobody waits for any more.
+	maxWrites = 16
+	// abandonedGrace is how long such a write may keep its place in the pool.
+	abandonedGrace = time.Second
+)
+
+// The codes of the server's errors that the store acts on.
+const (
+	checkViolation        = "23514"
+	readOnlyTransaction   = "25006"
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	lockNotAvailable      = "55P03"
+)
+
+// A database sends statements to one schema, over the application's pool.
+type database struct {
+	pool   *pgxpool.Pool
+	schema string
+	logger *slog.Logger
+	// strict is set if transactions are not READ COMMITTED unless they ask for it.
+	strict bool
+	writes semaphore
+	// reconnected is when the primary was last found to have moved, in Unix seconds.
+	reconnected atomic.Int64
+	warned      atomic.Int64
+}
+
+// sql points a statement that is written for the default schema at this one.
+func (db *database) sql(statement string) string {
+	if db.schema == defaultSchema {
+		return statement
+	}
+	return strings.ReplaceAll(statement, defaultSchema+".", `"`+db.schema+`".`)
+}
+
+// channel names the notification channel of a namespace. Channels span the
+// database, so it depends on the schema too.
+func (db *database) channel(namespace string) string {
+	return "mcptasks:" + key(db.schema, namespace).String()
+}
+
+// settings begins each transaction, since the sessions are the application's. A plan is made
+// once, often while the tables are empty, and must still go by index when they are large.
+// For that reason too, statements say ORDER BY and LIMIT where min or max would read better.
+// Nobody cancels a write, so it gives up on a lock at about the time when its caller has.
+const settings = `SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('lock_timeout', '10s', true)`
+
+// endIdleTransaction frees the locks of a process that freezes between two statements.
+const endIdleTransaction = "idle_in_transaction_session_timeout = '5s'"
+
+// A transaction is some statements that go to the server in one round trip. The server
+// commits them by itself, so a process that freezes meanwhile holds no lock.
+type transaction struct {
+	pgx.Batch
+	db *database
+}
+
+var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
+
+func (db *database) begin() *transaction {
+	t := &transaction{db: db}
+	if db.strict {
+		t.BeginTx(readCommitted)
+	}
+	t.Queue(settings)
+	return t
+}
+
+// beginLong begins a transaction of several round trips, which River's statements need. If this
+// process freezes between them, the server ends it. The last is sent by finishLong.
+func (db *database) beginLong() *transaction {
+	t := &transaction{db: db}
+	t.BeginTx(readCommitted)
+	t.Queue(settings)
+	t.Queue("SET LOCAL " + endIdleTransaction)
+	return t
+}
+
+func (t *transaction) finishLong(ctx context.Context, conn *pgx.Conn) error {
+	t.Queue("COMMIT")
+	return conn.SendBatch(ctx, &t.Batch).Close()
+}
+
+func (t *transaction) add(statement string, args ...any) *pgx.QueuedQuery {
+	return t.Queue(t.db.sql(statement), args...)
+}
+
+// each adds a statement, and scans each row of its result into dest before it calls f.
+func (t *transaction) each(statement string, args, dest []any, f func()) {
+	t.add(statement, args...).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, dest, func() error { f(); return nil })
+		return err
+	})
+}
+
+// A sender is a pool or a connection.
+type sender interface {
+	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
+}
+
+func (t *transaction) sendOn(ctx context.Context, to sender) error {
+	if t.db.strict {
+		t.Queue("COMMIT")
+	}
+	return to.SendBatch(ctx, &t.Batch).Close()
+}
+
+// send is for reads, and for writes that nobody relies on: it interrupts them when ctx ends.
+func (t *transaction) send(ctx context.Context) error {
+	return t.db.followPrimary(t.sendOn(ctx, t.db.pool))
+}
+
+// commit is for other writes. It returns when ctx ends, but leaves them to finish; see write.
+func (t *transaction) commit(ctx context.Context) error {
+	done := make(chan error, 1)
+	go func() {
+		done <- t.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// collect returns the rows of one statement.
+func collect[T any](ctx context.Context, db *database, to pgx.RowToFunc[T], statement string, args ...any) (all []T, err error) {
+	t := db.begin()
+	t.add(statement, args...).Query(func(rows pgx.Rows) (err error) {
+		all, err = pgx.AppendRows(all, rows, to)
+		return err
+	})
+	if err := t.send(ctx); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// write gives f a connection, and a context that does not end.
+//
+// To interrupt f, pgx would send a cancel request, which ends a commit's wait for a
+// synchronous standby and shows every reader what a fail-over would lose. Instead, soon
+// after ctx has ended the connection leaves the pool, and it is closed once the server
+// has answered or TCP has given up on it.
+func (db *database) write(ctx context.Context, f func(context.Context, *pgx.Conn) error) error {
+	if err := db.writes.acquire(ctx); err != nil {
+		return fmt.Errorf("waiting behind %d writes that the database has not finished: %w", maxWrites, err)
+	}
+	defer db.writes.release()
+	pooled, err := db.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+
+	conn, unending, answered := pooled.Conn(), context.WithoutCancel(ctx), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-answered:
+			pooled.Release()
+		case <-time.After(abandonedGrace):
+			pooled.Hijack()
+			<-answered
+			_ = conn.Close(unending) // it has nothing left to say
+		}
+	})
+	err = f(unending, conn)
+	if err != nil && conn.PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(unending, "ROLLBACK") // or else the pool discards the connection
+	}
+	close(answered)
+	if stop() {
+		pooled.Release()
+	}
+	return db.followPrimary(err)
+}
+
+// followPrimary returns err. If that comes from a server which no longer takes writes, it
+// first closes the pool's connections. After a switch-over they all lead to the old primary,
+// and work well enough that nothing else would ever replace them.
+func (db *database) followPrimary(err error) error {
+	if hasCode(err, readOnlyTransaction) && atMostEvery(1, &db.reconnected) {
+		db.pool.Reset()
+		db.warn("the server has become read-only, so reconnecting; a URL with several hosts needs target_session_attrs=read-write", err)
+	}
+	return err
+}
+
+// warn logs a fault, but not often, because in an outage every try fails.
+func (db *database) warn(message string, err error) {
+	if atMostEvery(10, &db.warned) {
+		db.logger.Warn("mcptasks/postgres: "+message, "error", err)
+	}
+}
+
+func atMostEvery(seconds int64, last *atomic.Int64) bool {
+	then, now := last.Load(), time.Now().Unix()
+	return (now-then >= seconds || now < then) && last.CompareAndSwap(then, now)
+}
+
+func hasCode(err error, codes ...string) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(codes, refusal.Code)
+}
+
+// failure says what was being done, unless err is nil.
+func failure(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("postgres: %s: %w", doing, err)
+}
+
+// key digests names. Keys are stored, and upgrade.sql makes them too, so this must never change.
+func key(names ...string) pgtype.UUID {
+	sum := sha256.Sum256([]byte(strings.Join(names, "\x00")))
+	return pgtype.UUID{Bytes: [16]byte(sum[:16]), Valid: true}
+}
+
+func ownerKey(namespace, owner string) pgtype.UUID { return key(namespace, "owner", owner) }
+func toolKey(namespace, tool string) pgtype.UUID   { return key(namespace, "tool", tool) }
+
+func ownerToolKey(namespace, owner, tool string) pgtype.UUID {
+	return key(namespace, "owner", owner, "tool", tool)
+}
+
+// nullable makes the zero time NULL.
+func nullable(t time.Time) pgtype.Timestamptz { return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()} }
+
+func interval(d time.Duration) pgtype.Interval {
+	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: true}
+}
+
+// notNull keeps pgx from taking no bytes for NULL.
+func notNull(b []byte) []byte {
+	if b == nil {
+		return []byte{}
+	}
+	return b
+}
+
+// A semaphore lets in as many callers at once as its capacity, in the order in which they came.
+type semaphore chan struct{}
+
+func (s semaphore) acquire(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s semaphore) release() { <-s }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// backOff pauses a write that has met others, for longer the more often it has.
+func backOff(ctx context.Context, conflicts int) error {
+	return sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 6)))
+}

@@ -1,0 +1,206 @@
+package postgres
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// maxSharedBytes is the most that a record or a journal brings to a batch of
+// reads. A larger one is read again alone, so that the rest do not wait behind it.
+const maxSharedBytes = 16 << 10
+
+const (
+	// recordColumns are those of the table t that scanRecord reads, all but the state.
+	recordColumns = `t.id, t.namespace, owner, tool, created_at, phase, stage, place, t.epoch, version, updated_at,
+		CASE phase WHEN 'held' THEN (SELECT due_at FROM mcptasks.leases WHERE id = t.id AND namespace = t.namespace) ELSE t.due_at END,
+		expires_at, retention_ns, coalesce(join_key, ''), join_call, owed, status, message, progress, total`
+	unexpired = `(expires_at <= now()) IS NOT TRUE`
+	// theTask is the row of the request r. OFFSET 0 makes it a lookup for each request, and not a join.
+	theTask = `LATERAL (SELECT * FROM mcptasks.tasks WHERE id = r.id AND namespace = $1 AND ` + unexpired + ` OFFSET 0) t`
+)
+
+// scanRecord reads recordColumns and the state, and any columns that follow them into more.
+func scanRecord(row pgx.Row, more ...any) (r driver.Record, err error) {
+	var updated, due, expires pgtype.Timestamptz
+	err = row.Scan(append([]any{
+		&r.ID, &r.Namespace, &r.Owner, &r.Tool, &r.CreatedAt, (*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place),
+		&r.Epoch, &r.Version, &updated, &due, &expires, (*int64)(&r.Retention), &r.JoinKey, &r.JoinCall, &r.Owed,
+		(*string)(&r.Status), &r.Message, &r.Progress, &r.Total, &r.State,
+	}, more...)...)
+	r.UpdatedAt, r.DueAt, r.ExpiresAt = updated.Time, due.Time, expires.Time
+	if len(r.State) == 0 {
+		r.State = nil
+	}
+	return r, err
+}
+
+// A reader reads and finds records.
+type reader struct {
+	db    *database
+	reads batcher[*read]
+}
+
+func newReader(db *database) *reader {
+	r := &reader{db: db}
+	r.reads.send = r.sendReads
+	return r
+}
+
+// A read is a request for one record.
+type read struct {
+	id          string
+	withOutcome bool
+	// maxBytes is the size above which the record comes without its state and outcome.
+	maxBytes int64
+
+	found, whole bool
+	record       driver.Record
+	now          time.Time
+}
+
+var readTable = newTable(1,
+	col("id", "text", func(r *read) string { return r.id }),
+	col("with_outcome", "boolean", func(r *read) bool { return r.withOutcome }),
+	col("max_bytes", "bigint", func(r *read) int64 { return r.maxBytes }),
+)
+
+const readTasks = `
+	SELECT ` + recordColumns + `, CASE WHEN whole THEN state END, CASE WHEN whole AND with_outcome THEN outcome END, whole, now(), n
+	FROM {batch}, ` + theTask + `,
+		LATERAL (SELECT octet_length(state)::bigint + CASE WHEN with_outcome THEN coalesce(octet_length(outcome), 0) ELSE 0 END <= max_bytes) size (whole)`
+
+// Now implements [driver.Store].
+func (r *reader) Now(ctx context.Context) (now time.Time, err error) {
+	err = r.db.pool.QueryRow(ctx, `SELECT now()`).Scan(&now)
+	return now, failure("reading the clock", err)
+}
+
+// Get implements [driver.Store].
+func (r *reader) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
+	rec, _, err := r.read(ctx, namespace, id, true)
+	return rec, err
+}
+
+// read returns a record and the database's time.
+func (r *reader) read(ctx context.Context, namespace, id string, withOutcome bool) (driver.Record, time.Time, error) {
+	request := &read{id: id, withOutcome: withOutcome, maxBytes: maxSharedBytes}
+	err := r.reads.do(ctx, namespace, "", len(id), request)
+	if err == nil && request.found && !request.whole {
+		request.found, request.maxBytes = false, math.MaxInt64
+		err = r.sendReads(ctx, namespace, []*read{request})
+	}
+	switch {
+	case err != nil:
+		return driver.Record{}, time.Time{}, failure("reading a task", err)
+	case !request.found:
+		return driver.Record{}, time.Time{}, driver.ErrNotFound
+	}
+	return request.record, request.now, nil
+}
+
+func (r *reader) sendReads(ctx context.Context, namespace string, batch []*read) error {
+	statement, args := readTable.fill(readTasks, batch, namespace)
+	_, err := collect(ctx, r.db, func(row pgx.CollectableRow) (n int, err error) {
+		var (
+			outcome []byte
+			whole   bool
+			now     time.Time
+		)
+		rec, err := scanRecord(row, &outcome, &whole, &now, &n)
+		if err == nil {
+			rec.Outcome = outcome
+			batch[n-1].found, batch[n-1].whole, batch[n-1].record, batch[n-1].now = true, whole, rec, now
+		}
+		return n, err
+	}, statement, args...)
+	return err
+}
+
+// These are the parts of Find's statement. $1 and $2 are where the page before ended, and $3 the limit.
+const (
+	afterCursor = unexpired + ` AND (created_at, id) {beyond} ($1::timestamptz, $2::text)`
+	firstPage   = ` ORDER BY created_at {order}, id {order} LIMIT $3`
+
+	// Each stage is one range of the index that begins with {key}. These merge a page of each.
+	inStages = `, LATERAL (SELECT * FROM mcptasks.tasks WHERE {key} = $4 AND stage = name AND ` + afterCursor + firstPage + `) t`
+	inGiven  = `unnest($5::text[]) stages (name)` + inStages
+	inAny    = `(WITH RECURSIVE found (name) AS (
+			SELECT (SELECT stage FROM mcptasks.tasks WHERE {key} = $4 ORDER BY 1 LIMIT 1)
+			UNION ALL
+			SELECT (SELECT stage FROM mcptasks.tasks WHERE {key} = $4 AND stage > name ORDER BY 1 LIMIT 1) FROM found WHERE name IS NOT NULL
+		) SELECT name FROM found) stages` + inStages
+
+	withShortID = `mcptasks.tasks t WHERE id BETWEEN $5 AND $6 AND namespace = $4 AND ` + afterCursor
+
+	// The first OFFSET 0 has the leases read in the order in which they lie, since all must be.
+	due = `(SELECT * FROM mcptasks.tasks WHERE namespace = $4 AND phase = ANY ($5) AND due_at <= now() + $6::interval
+		UNION ALL
+		SELECT t.* FROM (SELECT id, namespace FROM mcptasks.leases WHERE 'held' = ANY ($5) AND due_at <= now() + $6::interval OFFSET 0) l,
+			LATERAL (SELECT * FROM mcptasks.tasks WHERE id = l.id AND namespace = l.namespace OFFSET 0) t WHERE l.namespace = $4
+		) t WHERE ` + afterCursor
+)
+
+// Find implements [driver.Store].
+func (r *reader) Find(ctx context.Context, q driver.Query) ([]driver.Record, error) {
+	beyond, order, after := ">", "ASC", pgtype.Timestamptz{Time: q.AfterCreatedAt, Valid: true}
+	if q.NewestFirst {
+		beyond, order = "<", "DESC"
+		if q.AfterCreatedAt.IsZero() {
+			after.InfinityModifier = pgtype.Infinity
+		}
+	}
+	column, scope := scopeOf(q)
+	from, args := inAny, []any{scope}
+	switch {
+	case q.Due == driver.DueUnfinished:
+		from, args = due, []any{q.Namespace, []string{"queued", "held", "parked", "open"}, interval(q.Within)}
+	case q.Due == driver.DueEnded:
+		from, args = due, []any{q.Namespace, []string{"ended"}, interval(q.Within)}
+	case q.ShortID != "":
+		from, args = withShortID, []any{q.Namespace, q.ShortID, q.ShortID + strings.Repeat(string(utf8.MaxRune), 256)} // no ID is longer
+	case len(q.Stages) > 0:
+		stages := mapped(q.Stages, func(stage driver.Stage) string { return string(stage) })
+		slices.Sort(stages)
+		from, args = inGiven, []any{scope, slices.Compact(stages)}
+	}
+	statement := strings.NewReplacer("{key}", column, "{beyond}", beyond, "{order}", order).
+		Replace(`SELECT ` + recordColumns + `, state FROM (SELECT t.* FROM ` + from + firstPage + `) t`)
+	page, err := collect(ctx, r.db, func(row pgx.CollectableRow) (driver.Record, error) { return scanRecord(row) },
+		statement, append([]any{after, q.AfterID, q.Limit}, args...)...)
+	return page, failure("finding tasks", err)
+}
+
+// scopeOf returns the key that the records of q's owner and tool have, and its column.
+func scopeOf(q driver.Query) (column string, value pgtype.UUID) {
+	switch {
+	case q.Owner != "" && q.Tool != "":
+		return "owner_tool_key", ownerToolKey(q.Namespace, q.Owner, q.Tool)
+	case q.Owner != "":
+		return "owner_key", ownerKey(q.Namespace, q.Owner)
+	case q.Tool != "":
+		return "tool_key", toolKey(q.Namespace, q.Tool)
+	}
+	return "namespace_key", key(q.Namespace)
+}
+
+// NextInLine implements [driver.Store]. If the first owner in line has no room, neither has any
+// other, and only the empty owner is left.
+func (r *reader) NextInLine(ctx context.Context, namespace, tool string, perOwner int) (string, error) {
+	ids, err := collect(ctx, r.db, pgx.RowTo[string], `
+		SELECT id FROM mcptasks.tasks WHERE place = 'wanted' AND owner_tool_key = coalesce(
+			(SELECT owner_tool_key FROM mcptasks.places WHERE tool_key = $1 AND wanted > 0 AND taken < $2 ORDER BY taken, turn LIMIT 1), $3)
+		ORDER BY created_at, id LIMIT 1`, toolKey(namespace, tool), perOwner, ownerToolKey(namespace, "", tool))
+	if len(ids) == 0 {
+		return "", failure("finding the next task in line", err)
+	}
+	return ids[0], nil
+}

@@ -1,0 +1,277 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// maxEdits bounds the updates between their read and their write. A renewal makes an
+// update start again, and in a long line of them one would always come between the two.
+const maxEdits = 2 * maxBatchRows
+
+// A writer creates and updates records. It holds no lock while it decides what to write.
+// The statements in write.go skip a record if what was decided no longer holds, and the
+// writer then finds out why, and either refuses its caller or tries again.
+type writer struct {
+	db     *database
+	reader *reader
+	queue  *queue
+	edits  semaphore
+	recent recentRecords
+	// Writes that add or remove a job take several round trips, so they have batchers of their own.
+	creates, updates, createsWithJobs, updatesWithJobs batcher[*write]
+}
+
+func newWriter(db *database, reader *reader, queue *queue) *writer {
+	w := &writer{db: db, reader: reader, queue: queue, edits: make(semaphore, maxEdits)}
+	w.creates.send, w.updates.send = w.send, w.send
+	w.createsWithJobs.send, w.updatesWithJobs.send = w.sendWithJobs, w.sendWithJobs
+	return w
+}
+
+// Create implements [driver.Store].
+func (w *writer) Create(ctx context.Context, rec driver.Record, journal [][]byte, unfinished driver.Quota) (driver.Record, error) {
+	for conflicts := 0; ; conflicts++ {
+		request := newWrite(driver.Record{}, driver.Edit{Record: rec, Append: journal})
+		request.unfinished = unfinished
+		if written, err := w.try(ctx, request); err != nil {
+			return driver.Record{}, failure("creating a task", err)
+		} else if written {
+			return request.Record, nil
+		}
+		if other, err := w.refuseCreate(ctx, request); err != nil {
+			return other, err
+		}
+		if err := backOff(ctx, conflicts); err != nil {
+			return driver.Record{}, err
+		}
+	}
+}
+
+// refuseCreate returns the reason why a record cannot be added, if there still is one.
+// It deletes an expired record that is in the way.
+func (w *writer) refuseCreate(ctx context.Context, r *write) (other driver.Record, err error) {
+	var total, owned int
+	t := w.db.begin()
+	t.add(`DELETE FROM mcptasks.tasks WHERE ctid = ANY (ARRAY(SELECT ctid FROM (`+rivals+`) t WHERE expires_at <= now()))`, r.Namespace, r.ID, r.JoinKey)
+	t.add(`SELECT `+used("$1")+`, `+used("$2"), r.namespaceKey, r.ownerKey).QueryRow(func(row pgx.Row) error { return row.Scan(&total, &owned) })
+	var rival driver.Record
+	t.add(`SELECT `+recordColumns+`, state FROM (`+rivals+`) t WHERE `+unexpired+` LIMIT 1`, r.Namespace, r.ID, r.JoinKey).Query(func(rows pgx.Rows) (err error) {
+		if rows.Next() {
+			rival, err = scanRecord(rows)
+		}
+		return err
+	})
+	switch err := t.commit(ctx); {
+	case err != nil:
+		return driver.Record{}, failure("creating a task", err)
+	case rival.Version > 0:
+		return rival, driver.ErrExists
+	}
+	return driver.Record{}, r.unfinished.Check(r.Owner, total, owned)
+}
+
+// rivals are the records of the namespace $1 that have the ID $2 or the join key $3.
+const rivals = `SELECT ctid, * FROM mcptasks.tasks WHERE id = $2 AND namespace = $1
+	UNION ALL SELECT ctid, * FROM mcptasks.tasks WHERE join_key = $3 AND namespace = $1`
+
+// used is the count that a key has in the table quotas.
+func used(key string) string {
+	return `coalesce((SELECT used FROM mcptasks.quotas WHERE key = ` + key + `), 0)`
+}
+
+// Update implements [driver.Store].
+func (w *writer) Update(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (driver.Record, error) {
+	for conflicts := 0; ; conflicts++ {
+		if rec, written, err := w.tryUpdate(ctx, namespace, id, edit); written || err != nil {
+			return rec, err
+		}
+		if err := backOff(ctx, conflicts); err != nil {
+			return driver.Record{}, err
+		}
+	}
+}
+
+func (w *writer) tryUpdate(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (_ driver.Record, written bool, err error) {
+	if err := w.edits.acquire(ctx); err != nil {
+		return driver.Record{}, false, fmt.Errorf("postgres: waiting behind %d other updates: %w", maxEdits, err)
+	}
+	defer w.edits.release()
+
+	// A recent record may be out of date. The write would show that, but the edit's
+	// error would not, so only an error for a record that has just been read counts.
+	old, now, recent := w.recent.take(namespace, id)
+	e := driver.Edit{Record: old, Now: now}
+	if !recent || edit(&e) != nil {
+		if old, now, err = w.reader.read(ctx, namespace, id, false); err != nil {
+			return driver.Record{}, false, err
+		}
+		e = driver.Edit{Record: old, Now: now}
+		if err := edit(&e); err != nil {
+			return driver.Record{}, false, err
+		}
+	}
+
+	request := newWrite(old, e)
+	if request.step(driver.PlaceTaken) > 0 && e.Places != (driver.Quota{}) {
+		if err := w.refusePlace(ctx, request); err != nil {
+			return driver.Record{}, false, err
+		}
+	}
+	if written, err = w.try(ctx, request); !written {
+		return driver.Record{}, false, failure("updating a task", err)
+	}
+	return request.Record, true, nil
+}
+
+// refusePlace returns the error of a record that is as it was read, and for which there is no place.
+func (w *writer) refusePlace(ctx context.Context, r *write) error {
+	counts, err := collect(ctx, w.db, pgx.RowToStructByPos[struct{ Total, Owned int }], `
+		SELECT `+used("t.tool_key")+`, coalesce((SELECT taken FROM mcptasks.places WHERE owner_tool_key = t.owner_tool_key), 0)
+		FROM mcptasks.tasks t WHERE id = $1 AND namespace = $2 AND version = $3`, r.ID, r.Namespace, r.old.Version)
+	if len(counts) == 0 {
+		return failure("counting places", err)
+	}
+	return r.places.Check(r.Owner, counts[0].Total, counts[0].Owned)
+}
+
+// try sends a write, and reports whether it was made.
+func (w *writer) try(ctx context.Context, r *write) (written bool, err error) {
+	to := &w.updates
+	switch {
+	case r.isNew() && r.movesJob():
+		to = &w.createsWithJobs
+	case r.isNew():
+		to = &w.creates
+	case r.movesJob():
+		to = &w.updatesWithJobs
+	}
+	sent := time.Now()
+	switch err := to.do(ctx, r.Namespace, r.ID, r.size(), r); {
+	case lostRace(err):
+		return false, nil
+	case err != nil || !r.written:
+		return false, err
+	case r.isNew():
+		r.Record = r.Created(r.now)
+	}
+	w.recent.put(r.Record, r.now, sent)
+	return true, nil
+}
+
+// send makes a batch of creates, or one of updates, in one statement.
+func (w *writer) send(ctx context.Context, _ string, batch []*write) error {
+	t := w.db.begin()
+	addWrites(t, batch, true)
+	return w.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
+}
+
+// sendWithJobs is like send, but also has River insert and delete jobs. Until the last round
+// trip, which commits, it has locked only its own tasks. So if this process freezes in
+// between, no other task waits for the server to end the transaction.
+func (w *writer) sendWithJobs(ctx context.Context, namespace string, batch []*write) error {
+	return w.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		first, last := w.db.beginLong(), &transaction{db: w.db}
+		turns := readTurns(first, batch)
+		addWrites(first, batch, false)
+		results := conn.SendBatch(ctx, &first.Batch)
+		if err := results.Close(); err != nil {
+			return err
+		}
+
+		var written []*write
+		var entering []*job
+		var leaving []string
+		for _, r := range batch {
+			switch {
+			case !r.written:
+				continue
+			case r.Phase == driver.PhaseQueued:
+				entering = append(entering, turns.next(r))
+			default:
+				leaving = append(leaving, r.ID)
+			}
+			written = append(written, r)
+		}
+		if err := w.queue.remove(ctx, results.Tx(), namespace, leaving); err != nil {
+			return err
+		}
+		if err := w.queue.add(ctx, results.Tx(), last, entering); err != nil {
+			return err
+		}
+		addCounts(last, written)
+		return last.finishLong(ctx, conn)
+	})
+}
+
+const (
+	// recentFor is short, so that the database's time can be reckoned from this
+	// process's, and so that a task which writes seldom takes no memory here.
+	recentFor      = time.Second
+	maxRecent      = 4096
+	maxRecentBytes = 4 << 10
+	unlimited      = math.MaxInt64
+)
+
+// recentRecords are the held records that this process has just written. Their next
+// Update is most likely its own too, and can skip the read. They are only a guess,
+// which that Update's write checks. The zero value is ready.
+type recentRecords struct {
+	mu      sync.Mutex
+	records map[[2]string]*recentRecord // by namespace and ID
+	swept   time.Time
+}
+
+type recentRecord struct {
+	record driver.Record
+	// now is a time that the database's clock had passed when this process's showed received.
+	now, received time.Time
+	until         time.Time
+}
+
+// stale also asks the wall clock, as only that runs while a machine sleeps.
+func (r *recentRecord) stale(at time.Time) bool {
+	return at.After(r.until) || at.Round(0).After(r.until)
+}
+
+// put keeps what a statement wrote, given the time that it reported and when it was sent.
+func (k *recentRecords) put(rec driver.Record, now, sent time.Time) {
+	if rec.Phase != driver.PhaseHeld || len(rec.Message)+len(rec.State) > maxRecentBytes {
+		return
+	}
+	received := time.Now()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.records == nil {
+		k.records = map[[2]string]*recentRecord{}
+	}
+	if received.Sub(k.swept) > recentFor {
+		k.swept = received
+		maps.DeleteFunc(k.records, func(_ [2]string, r *recentRecord) bool { return r.stale(received) })
+	}
+	if len(k.records) < maxRecent {
+		rec.Outcome = nil
+		k.records[[2]string{rec.Namespace, rec.ID}] = &recentRecord{rec, now, received, sent.Add(recentFor)}
+	}
+}
+
+// take removes a record, and returns it with the database's time or a little before.
+func (k *recentRecords) take(namespace, id string) (rec driver.Record, now time.Time, ok bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	name, at := [2]string{namespace, id}, time.Now()
+	r := k.records[name]
+	delete(k.records, name)
+	if r == nil || r.stale(at) {
+		return driver.Record{}, time.Time{}, false
+	}
+	return r.record, r.now.Add(at.Sub(r.received)).Truncate(time.Microsecond), true
+}
