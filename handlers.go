@@ -3,252 +3,107 @@ package mcptasks
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
+	"fmt"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/internal/bridge"
-	"github.com/mcptasks/mcptasks/internal/wire"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/serve"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// methods answers the protocol's requests about tasks, in both eras. It is the
-// [bridge.Handler], and so is called concurrently. It keeps no state: a task is
-// read from the repository for each request, on whichever replica that reaches.
-type methods struct {
-	calls         *calls
-	subscriptions *subscriptions
+// This file is what a tool's handler can do with its task. Steps and waits are in steps.go.
 
-	bridge    *bridge.Bridge
-	tools     *toolPolicies
-	access    *access
-	answers   *answers
-	longPolls *longPolls
-	repo      *repository
-	monitor   *monitor
+// Progress reports how far the call has come; total is 0 if unknown. The message
+// becomes the task's status message. A caller that waits on its request gets a
+// progress notification, if it asked for them. Reports that come faster than ten
+// a second are merged before they are stored.
+func Progress(ctx context.Context, done, total float64, message string) {
+	if a := runner.From(ctx); a != nil {
+		a.Progress(done, total, message)
+	} else if call := bridge.PlainCallOf(ctx); call != nil && call.Meta != nil && call.Meta.ProgressToken != nil {
+		n := bridge.ProgressNotification(call.Meta.ProgressToken, done, total, message)
+		_ = server.ServerFromContext(ctx).SendNotificationToClient(ctx, n.Method, n.Params.AdditionalFields) // best effort
+	}
 }
 
-type methodFunc func(context.Context, *bridge.Request) (wire.Frame, error)
-
-// method returns nil for one that the request's era lacks, which mcp-go then refuses.
-func (m *methods) method(req *bridge.Request) methodFunc {
-	switch {
-	case req.IsAnswer():
-		return m.answers.takeResponse
-	case !eraOf(req).has(req.Method):
-		return nil
+// Elicit asks the user a question and waits for the answer, which has been
+// checked against the requested schema. The call becomes a task first. The key
+// names the question. A later attempt gets the same answer or error if it asks the
+// same question at the same place, and asks anew if the question has changed.
+//
+// It fails with [ErrUnsupported] if the client cannot be asked, with
+// [ErrNoAnswer] after too long, and with the cause if the task is stopped. For
+// sampling and roots, use the server's RequestSampling and RequestRoots.
+func Elicit(ctx context.Context, key string, params mcp.ElicitationParams) (*mcp.ElicitationResult, error) {
+	if a := bridge.AttemptOf(ctx); a != nil {
+		response, err := a.Ask(ctx, key, mcp.NewElicitationInputRequest(params))
+		return response.Elicitation, err
 	}
-	switch req.Method {
-	case mcp.MethodTasksGet:
-		return m.get
-	case wire.MethodTasksUpdate:
-		return m.update
-	case mcp.MethodTasksCancel:
-		return m.cancel
-	case mcp.MethodTasksResult:
-		return m.result
-	case mcp.MethodTasksList:
-		return m.list
+	s := server.ServerFromContext(ctx)
+	if s == nil {
+		return nil, fmt.Errorf("%w elicitation: there is no client", ErrUnsupported)
+	}
+	return s.RequestElicitation(ctx, mcp.ElicitationRequest{Params: params})
+}
+
+// TaskID returns the ID that the call has as a task, or will have if it becomes
+// one. It is the same in every attempt, so with a step's name it makes an
+// idempotency key. Outside a task tool it is empty.
+func TaskID(ctx context.Context) string {
+	if a := runner.From(ctx); a != nil {
+		return a.ID
+	}
+	if ended := runner.EndedTask(ctx); ended != nil {
+		return ended.ID
+	}
+	return ""
+}
+
+// Owner returns the name of a tool's caller, as in [Task]. Unlike the values of the
+// original request, it is there in every attempt. It is empty if nothing tells the caller
+// from others.
+func Owner(ctx context.Context) string {
+	owner, _, _ := serve.CallerOf(ctx)
+	return task.OwnerName(owner)
+}
+
+// CallerSupportsTasks reports whether the caller of a task tool can take a task
+// handle. One that cannot is waiting on its request, and may time out.
+func CallerSupportsTasks(ctx context.Context) bool {
+	a := runner.From(ctx)
+	return a != nil && a.Client.Tasks
+}
+
+// Detach makes the call a task now, if it is not one yet. When it returns nil,
+// [TaskID] can be given to another system, and the [Manager]'s methods find the
+// task. A caller without tasks keeps waiting and notices nothing. Outside a task
+// tool Detach does nothing.
+func Detach(ctx context.Context) error {
+	if a := runner.From(ctx); a != nil {
+		return a.Detach(ctx)
 	}
 	return nil
 }
 
-func (m *methods) Serve(ctx context.Context, req *bridge.Request) (reply wire.Frame, ours bool) {
-	defer m.monitor.recoveredAs(func() { reply, ours = wire.ErrInternal.Frame(req.ID), true }, "a request")
-	switch req.Method {
-	case mcp.MethodToolsCall:
-		return m.calls.serve(ctx, req)
-	case mcp.MethodSubscriptionsListen:
-		return m.subscriptions.serve(ctx, req)
+// LeaveOpen is what a handler returns to leave its task unfinished, holding no
+// goroutine:
+//
+//	return mcptasks.LeaveOpen(ctx)
+//
+// Any process on the same store later settles the task with [Manager.Complete] or
+// [Manager.Fail]. If none does within the run time, it fails.
+func LeaveOpen(ctx context.Context) (*mcp.CallToolResult, error) {
+	a := runner.From(ctx)
+	if a == nil {
+		return nil, errors.New("mcptasks: this call cannot become a task; register its tool with Manager.Tool, " +
+			"and serve it through an adapter such as Manager.Handler")
 	}
-	method := m.method(req)
-	if method == nil || m.isBuiltinTask(ctx, req) {
-		return wire.Frame{}, false
+	if err := a.Detach(ctx); err != nil {
+		return nil, err
 	}
-	m.monitor.requests.Add(1)
-	return m.observed(ctx, req, method), true
-}
-
-func (m *methods) ServePoll(ctx context.Context, req *bridge.Request) (reply wire.Frame, ok bool) {
-	defer func() { _ = recover() }() // the normal path meets the panic again, and reports it
-	reply = m.observed(ctx, req, m.get)
-	if reply.Code == 0 {
-		m.monitor.requests.Add(1)
-	}
-	return reply, reply.Code == 0
-}
-
-func (m *methods) observed(ctx context.Context, req *bridge.Request, method methodFunc) (reply wire.Frame) {
-	ctx, done := m.monitor.observe(ctx, req)
-	reply.Code = mcp.INTERNAL_ERROR // stands if there is a panic
-	defer func() { done(reply.Code) }()
-	return admitted(ctx, req, method)
-}
-
-// admitted calls method for a request that the server's own checks let through, and
-// tells the server's hooks.
-func admitted(ctx context.Context, req *bridge.Request, method methodFunc) wire.Frame {
-	if err := req.Admit(ctx); err != nil {
-		return forClient(err).Frame(req.ID)
-	}
-	audit := req.Audit(ctx)
-	reply, err := method(ctx, req)
-	if err != nil {
-		reply = forClient(err).Frame(req.ID)
-	}
-	audit.End(reply)
-	return reply
-}
-
-// checked is admitted for a call, which has more checks to meet.
-func checked(ctx context.Context, req *bridge.Request, tool *server.ServerTool, call func() (wire.Frame, error)) wire.Frame {
-	return req.Check(ctx, tool, func() wire.Frame {
-		reply, err := call()
-		if err != nil {
-			return forClient(err).Frame(req.ID)
-		}
-		return reply
-	})
-}
-
-// refused is admitted for a request whose fault is already known.
-func refused(ctx context.Context, req *bridge.Request, fault error) wire.Frame {
-	return admitted(ctx, req, func(context.Context, *bridge.Request) (wire.Frame, error) { return wire.Frame{}, fault })
-}
-
-// isBuiltinTask reports whether a request may be about a task of mcp-go's.
-func (m *methods) isBuiltinTask(ctx context.Context, req *bridge.Request) bool {
-	if !req.MayBeBuiltin() {
-		return false
-	}
-	id, err := req.TaskID()
-	if err == nil {
-		_, err = m.access.owned(ctx, req.Conn, id)
-	}
-	return errors.Is(err, ErrNotFound)
-}
-
-func (m *methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	now := time.Now() // before the read, so that the TTL promises no more than is kept
-	rec, err := m.access.target(ctx, req, OpGet)
-	if err != nil {
-		return wire.Frame{}, err
-	}
-	shared := m.access.reads.share(&rec)
-	m.longPolls.announceEnd(&rec)
-	m.longPolls.askPoller(ctx, req, &rec)
-	if req.Meta.Modern {
-		giveOutcome(ctx, m.repo, &rec)
-	} else {
-		giveStatus(ctx, m.repo, &rec)
-	}
-	view, err := eraOf(req).view(&rec, now)
-	return wire.Result(req.ID, view...).Keeping(shared), m.repo.storeError(ctx, "read a task", err)
-}
-
-func (m *methods) update(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	rec, err := m.access.target(ctx, req, OpUpdate)
-	if err == nil {
-		err = m.answers.give(ctx, &rec, req.Params.InputResponses)
-	}
-	return wire.Result(req.ID, wire.EmptyResult(wire.ResultMeta{ServerInfo: m.bridge.Info})), err
-}
-
-func (m *methods) cancel(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	rec, err := m.access.target(ctx, req, OpCancel)
-	if err == nil {
-		rec, err = m.repo.change(ctx, rec.ID, end(cancellation("client")))
-	}
-	if err != nil && !errors.Is(err, ErrEnded) {
-		return wire.Frame{}, err
-	}
-	result, err := eraOf(req).cancelled(&rec, err != nil)
-	return wire.Result(req.ID, result), err
-}
-
-func (m *methods) result(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	rec, err := m.access.target(ctx, req, OpGet)
-	if err != nil {
-		return wire.Frame{}, err
-	}
-	s, _ := rec.state()
-	w := longPoll{longPolls: m.longPolls, conn: req.Conn, client: req.Client(ctx), token: s.ProgressToken, legacyTask: true}
-	if m.access.inherited(req.Conn, &rec) {
-		w.guest = defaultOwner(ctx, req.Conn)
-	}
-	if req.Meta.Token != nil {
-		w.token = req.Meta.Token
-	}
-	rec, err = w.await(ctx, rec, Unlimited)
-	if err != nil {
-		return wire.Frame{}, err
-	}
-	if rec.Phase != PhaseEnded {
-		return wire.Frame{}, errShuttingDown
-	}
-	giveOutcome(ctx, m.repo, &rec)
-	related, shared := wire.Encode(wire.RelatedTo(rec.ID)), m.access.reads.share(&rec)
-	return outcomeFrame(req.ID, &rec, func(stored []byte) [][]byte { return wire.ToolResult(stored, false, related) }).Keeping(shared), nil
-}
-
-func (m *methods) list(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	owner, err := m.access.identify(ctx, req.Conn)
-	if err != nil {
-		return wire.Frame{}, err
-	}
-	q := Query{Owner: owner, Limit: listPageSize + 1}
-	if cursor := req.Params.Cursor; wire.Present(cursor) && string(cursor) != `""` {
-		if q.AfterCreatedAt, q.AfterID, err = wire.DecodeCursor(wire.Text(cursor)); err != nil {
-			return wire.Frame{}, err
-		}
-	}
-	now := time.Now()
-	var page []Record
-	if isOnePerson(owner) {
-		if page, err = m.repo.page(ctx, q); err != nil {
-			return wire.Frame{}, err
-		}
-	}
-
-	list := wire.LegacyList{Tasks: make([]wire.LegacyTask, 0, len(page))}
-	if len(page) > listPageSize {
-		page = page[:listPageSize]
-		list.NextCursor = wire.EncodeCursor(page[listPageSize-1].CreatedAt, page[listPageSize-1].ID)
-	}
-	for i := range page {
-		if m.access.authorized(ctx, OpList, &page[i]) == nil {
-			list.Tasks = append(list.Tasks, legacyView(&page[i], now))
-		}
-	}
-	return wire.Result(req.ID, wire.Encode(list)), nil
-}
-
-func (m *methods) IsTaskTool(tool *mcp.Tool) bool {
-	_, ok := m.tools.of(tool)
-	return ok
-}
-
-func (m *methods) NamesTask(ctx context.Context, conn *bridge.Conn, req *mcp.CallToolRequest) bool {
-	_, _, err := m.calls.fallback.task(ctx, conn, OpGet, *req)
-	return err == nil
-}
-
-func (m *methods) Lists(ctx context.Context, conn *bridge.Conn) bool {
-	return m.access.owner != nil || isOnePerson(defaultOwner(ctx, conn))
-}
-
-func (m *methods) Outdated(taskID, status string) bool {
-	rec, err := m.repo.load(m.repo.life.alive, taskID)
-	return err == nil && status != string(legacyView(&rec, rec.UpdatedAt).Status)
-}
-
-// FirstRequest catches a misspelt name, or a tool that was never added. It only
-// warns, since a tool may yet be added, or belong to a session.
-func (m *methods) FirstRequest() {
-	missing := slices.DeleteFunc(m.tools.names(), func(name string) bool { return m.bridge.Server.GetTool(name) != nil })
-	if len(missing) > 0 {
-		m.monitor.logger.Warn("mcptasks: the server lacks some task tools; check the names in WithPromotion, "+
-			"and give what tasks.Tool returns to the server's AddTools", "tools", missing)
-	}
+	a.EndWith(task.LeaveOpen)
+	return mcp.NewToolResultText("The task is open."), nil // for middleware; no client sees it
 }

@@ -1,14 +1,20 @@
 package mcptasks
 
 import (
+	"cmp"
 	"context"
-	"sync"
+	"log/slog"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/tracing"
+
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// An Event is a turn in a task's life; see [WithHook].
+// This file is how a server learns what its tasks do: by events, counters, measurements, the log and spans.
+
+// An Event is a turning point in a task's life; see [WithHook].
 type Event struct {
 	Kind EventKind
 	Task Task
@@ -25,68 +31,90 @@ const (
 	EventEnded         EventKind = "ended" // the task's Status says how
 )
 
-// eventOf returns the event that a change is, if it is one.
-func eventOf(before, after *Record) EventKind {
-	switch {
-	case before.Phase == PhaseEnded:
-	case after.Phase == PhaseEnded:
-		return EventEnded
-	case before.Epoch != after.Epoch && after.Phase == PhaseHeld:
-		return EventResumed
-	case before.Status != after.Status && after.Status == mcp.TaskStatusInputRequired:
-		return EventInputRequired
-	}
-	return ""
-}
-
-// maxPendingEvents bounds what slow hooks can pile up.
-const maxPendingEvents = 100_000
-
-// A hookQueue brings events from the bus to the user's hooks: in order for each
-// task, and on a goroutine for each, so that a slow hook holds up nothing else.
-type hookQueue struct {
-	hooks   []func(context.Context, Event)
-	monitor *monitor
-	life    *lifetime
-
-	mu      sync.Mutex
-	byTask  map[string][]Event // the events that hooks have yet to finish
-	pending int
-}
-
-func (q *hookQueue) changed(c change) {
-	if c.event == "" || len(q.hooks) == 0 {
-		return
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.pending == maxPendingEvents {
-		q.monitor.droppedEvent()
-		return
-	}
-	q.pending++
-	put(&q.byTask, c.ID, append(q.byTask[c.ID], Event{c.event, c.record.summary(time.Now())}))
-	if len(q.byTask[c.ID]) == 1 {
-		q.life.writes.Go(func() { q.deliver(c.ID) })
+// WithHook adds a function that learns of each [Event] that this process
+// causes. It is called apart from the task, in order for any one task, and
+// concurrently for different ones. Its context ends when [Manager.Shutdown] stops
+// waiting.
+func WithHook(hook func(context.Context, Event)) Option {
+	return func(c *config) {
+		c.require(hook != nil, "WithHook needs a function, not nil")
+		c.hooks = append(c.hooks, hook)
 	}
 }
 
-// deliver calls the hooks with one task's events until none is left.
-func (q *hookQueue) deliver(id string) {
-	q.mu.Lock()
-	for len(q.byTask[id]) > 0 {
-		event := q.byTask[id][0]
-		q.mu.Unlock()
-		for _, hook := range q.hooks {
-			func() {
-				defer q.monitor.recovered("a hook", "task", id)
-				hook(q.life.alive, event)
-			}()
-		}
-		q.mu.Lock()
-		q.pending--
-		q.byTask[id] = q.byTask[id][1:]
+func adaptHooks(r *repo.Repo, hooks []func(context.Context, Event)) (adapted []repo.Hook) {
+	for _, hook := range hooks {
+		adapted = append(adapted, func(ctx context.Context, kind repo.Event, t *task.Task) {
+			hook(ctx, Event{EventKind(kind), summaryOf(t, r.Now())})
+		})
 	}
-	delete(q.byTask, id)
-	q.mu.Unlock()
+	return adapted
+}
+
+// Stats counts what one process has done since [New]. All but Running only grow.
+type Stats struct {
+	// Created tasks were stored, and Refused ones were not: for a limit, a
+	// refusal by the owner or authorize function, a failing store or a shutdown.
+	Created, Refused int64
+	// Resumed counts the tasks taken from the queue.
+	Resumed int64
+	// These count the tasks that this process ended.
+	Completed, Failed, Cancelled int64
+	// ToolErrors counts those of Completed whose result has isError.
+	ToolErrors int64
+	// Running is how many tasks this process holds now.
+	Running int64
+	// Requests counts the tasks/* requests answered.
+	Requests int64
+	// StoreErrors and Panics each have a record in the log.
+	StoreErrors, Panics int64
+	// DroppedEvents never reached the hooks, which had 100,000 still to finish.
+	DroppedEvents int64
+}
+
+// A Measurement is something that this process did, for metrics; see [Manager.Measure].
+// It holds no ID and no owner.
+type Measurement struct {
+	// Kind says what it was, and what the other fields mean.
+	Kind         MeasurementKind
+	Tool, Detail string
+	Duration     time.Duration
+	// Failed marks a store that failed, and a request that got an error, or a
+	// tools/call that got a tool error, whose Code is 0.
+	Failed bool
+	Code   int
+}
+
+// A MeasurementKind says what a [Measurement] is of. Later versions may add kinds.
+type MeasurementKind string
+
+// The kinds of [Measurement].
+const (
+	MeasureStart    MeasurementKind = "start"    // a task of Tool was created
+	MeasureEnd      MeasurementKind = "end"      // one ended after Duration, in the Stage that Detail names
+	MeasureQueue    MeasurementKind = "queue"    // a worker took one that had been ready for Duration
+	MeasureRetry    MeasurementKind = "retry"    // a step failed and will be tried again
+	MeasureTakeover MeasurementKind = "takeover" // a task was taken from a process that had stopped
+	MeasureStore    MeasurementKind = "store"    // the call of the store that Detail names took Duration
+	MeasureRequest  MeasurementKind = "request"  // the method that Detail names took Duration, and was answered with Code
+)
+
+// WithLogger replaces [slog.Default]. Requests and events are logged at the debug
+// level, faults at the warning and error levels.
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *config) {
+		c.require(logger != nil, "WithLogger needs a logger, not nil")
+		c.logger = logger
+	}
+}
+
+// WithTracing records a span for each tasks/* request, and one for each attempt
+// at a task, as a child of the call that made it, with one for each try of a step.
+// The propagator reads trace context from headers or _meta, and carries it across a
+// restart. Either may be the one that the server uses; the propagator may be nil.
+func WithTracing(tracer tracing.Tracer, propagator tracing.Propagator) Option {
+	return func(c *config) {
+		c.require(tracer != nil, "WithTracing needs a tracer, not nil")
+		c.tracer, c.propagator = tracer, cmp.Or(propagator, tracing.NoopPropagator())
+	}
 }

@@ -2,18 +2,16 @@ package mcptasks
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
-	"github.com/mcptasks/mcptasks/internal/wire"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
 // Unlimited lifts a time limit in [Limits]. As a task's TTL it means that the
 // task never expires.
-const Unlimited time.Duration = math.MaxInt64
+const Unlimited time.Duration = task.Unlimited
 
 // Limits bounds what callers and handlers can use; see [WithLimits]. A field
 // left zero takes its default. No int goes above 2^30.
@@ -69,30 +67,16 @@ type Limits struct {
 	// OwnerBytes is about the most that one identified owner keeps in a database.
 	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
-
-	// spare is set if tasks are kept for spareTime more while there is room.
-	spare bool
 }
 
-const spareTime = 23 * time.Hour
-
-const defaultMessageBytes = 4 << 10
-
-// Limits that are not options.
-const (
-	maxSteps         = 10_000
-	maxQuestions     = 10_000 // in a task's life
-	maxOpenQuestions = 100
-	maxSignals       = 1_000 // in a task's life
-	maxSignalBytes   = 64 << 10
-	maxNameBytes     = wire.MaxNameBytes // an owner, a namespace, a step's name, a question's key, a progress token
-	maxSavedBytes    = 64 << 10
-	listPageSize     = 100
-	// Longer durations count as unlimited, so that no sum of times overflows.
-	maxDuration = 100 * 365 * 24 * time.Hour
-	// Larger counts and sizes are cut to this, for the same reason.
-	maxCount = 1 << 30
-)
+// WithLimits replaces the default limits by the fields of limits that are not
+// zero. It may be given once.
+func WithLimits(limits Limits) Option {
+	return func(c *config) {
+		c.require(c.limits == Limits{}, "WithLimits was given twice; put all limits in one")
+		c.limits = limits
+	}
+}
 
 func (l *Limits) applyDefaults() error {
 	return errors.Join(
@@ -104,13 +88,13 @@ func (l *Limits) applyDefaults() error {
 		defaultCount("UnfinishedPerOwner", &l.UnfinishedPerOwner, 1_000),
 		defaultCount("Attempts", &l.Attempts, 5),
 		defaultCount("SubscribedTasks", &l.SubscribedTasks, 1_000),
-		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), maxCount/2)),
+		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), task.MaxCount/2)),
 		defaultCount("JournalBytes", &l.JournalBytes, 1<<30),
 		defaultLimit("OwnerBytes", &l.OwnerBytes, 16<<30),
 		defaultCount("RequestMemory", &l.RequestMemory, 1<<30),
 		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),
 		defaultCount("ResultBytes", &l.ResultBytes, 64<<20),
-		defaultCount("MessageBytes", &l.MessageBytes, defaultMessageBytes),
+		defaultCount("MessageBytes", &l.MessageBytes, 4<<10),
 	)
 }
 
@@ -123,7 +107,7 @@ func defaultLimit[T int | int64 | time.Duration](name string, limit *T, fallback
 }
 
 func defaultCount(name string, limit *int, fallback int) error {
-	*limit = min(*limit, maxCount)
+	*limit = min(*limit, task.MaxCount)
 	return defaultLimit(name, limit, fallback)
 }
 
@@ -131,60 +115,8 @@ func defaultDuration(name string, limit *time.Duration, fallback time.Duration) 
 	if *limit > 0 && *limit < time.Millisecond {
 		return fmt.Errorf("the limit %s is %v, less than a millisecond; multiply by a unit such as time.Second", name, *limit)
 	}
-	if *limit > maxDuration {
+	if *limit > task.MaxDuration {
 		*limit = Unlimited
 	}
 	return defaultLimit(name, limit, fallback)
-}
-
-// after returns t plus d, or the zero time, which is never, if d is unlimited.
-func after(t time.Time, d time.Duration) time.Time {
-	if d > maxDuration {
-		return time.Time{}
-	}
-	return t.Add(d)
-}
-
-// earliest returns the sooner of two times that may be never.
-func earliest(a, b time.Time) time.Time {
-	if reached(b, a) || a.IsZero() {
-		return b
-	}
-	return a
-}
-
-// reached reports whether a time that may be never has come.
-func reached(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }
-
-// checkName accepts text that is short and that any store can keep.
-func checkName(what, name string) error {
-	if name == "" || wire.Clip(name, maxNameBytes) != name {
-		return fmt.Errorf("%s must be 1 to %d bytes of UTF-8 without NUL", what, maxNameBytes)
-	}
-	return nil
-}
-
-func (l *Limits) quota() Quota { return Quota{Total: l.Unfinished, PerOwner: l.UnfinishedPerOwner} }
-
-// retentionFor returns the retention that params.task asks for and may have, or 0.
-func (l *Limits) retentionFor(task json.RawMessage) (time.Duration, error) {
-	var params struct {
-		TTL *float64 `json:"ttl"`
-	}
-	if json.Unmarshal(task, &params) != nil {
-		return 0, wire.InvalidParams("task must be an object, and its ttl a number of milliseconds")
-	}
-	if params.TTL == nil {
-		return 0, nil
-	}
-	ms := min(max(*params.TTL, 1000), float64(maxDuration.Milliseconds()))
-	return min(time.Duration(ms)*time.Millisecond, l.ClientRetention), nil
-}
-
-// put sets a key of a map that may be nil.
-func put[V any](m *map[string]V, key string, value V) {
-	if *m == nil {
-		*m = map[string]V{}
-	}
-	(*m)[key] = value
 }

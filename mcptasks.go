@@ -4,30 +4,32 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/internal/admin"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/monitor"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/serve"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
 // A Manager runs the tasks of one MCP server. Its methods may be called
 // concurrently.
 type Manager struct {
-	// A Manager only builds, exposes and stops these parts, and none of them holds
-	// it. Calls go down this list, and news comes back up through a bus.
-	bridge    *bridge.Bridge
-	methods   *methods
-	scheduler *scheduler
-	runner    *runner
-	repo      *repository
+	// A Manager only builds, exposes and stops these parts. Each is a package under internal,
+	// and calls only those below it; docs/architecture.md has the picture.
+	server *serve.Server
+	admin  admin.Admin
+	runner *runner.Runner
+	tools  *runner.Tools
+	repo   *repo.Repo
+	bridge *bridge.Bridge
 
-	tools   *toolPolicies
-	monitor *monitor
-	limits  *Limits
-	life    *lifetime
 	started sync.Once
 }
 
@@ -39,47 +41,26 @@ func New(opts ...Option) *Manager {
 	if err != nil {
 		panic(fmt.Sprintf("mcptasks: %v", err))
 	}
-	life, news, limits := newLifetime(), &bus{}, &c.limits
-	monitor := &monitor{logger: c.logger, tracer: c.tracer, propagator: c.propagator}
-	repo := newRepository(&c, news, monitor, life)
-	b := bridge.New(c.logger, limits.AnswerBytes)
-	tools, watchers := &toolPolicies{promotion: c.promotion}, &watchers{}
-	reads := &reads{repo: repo}
-	access := &access{owner: c.owner, authorize: c.authorize, repo: repo, reads: reads, monitor: monitor, started: time.Now()}
-	env := &attemptEnv{
-		budget: &budget{limit: limits.RequestMemory},
-		bridge: b, repo: repo, watchers: watchers, monitor: monitor, life: life, limits: limits,
-		term: newLeaseTerm(c.lease), lane: newSlowLane(), restore: c.restore, sentinels: c.sentinels,
+	limits := (*task.Limits)(&c.limits)
+	m := &Manager{
+		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
+		bridge: bridge.New(c.logger, limits.AnswerBytes),
 	}
-	runner := &runner{
-		env: env, tools: tools, probation: &probation{attempts: limits.Attempts}, workers: make(chan struct{}, c.workers), private: c.privateStore,
+	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
+	m.tools = &runner.Tools{
+		Bridge: m.bridge, Promoted: c.promoted, PromoteAll: c.promoteAll,
+		Default: runner.Policy{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait, Spare: c.spare},
 	}
-	scheduler := newScheduler(runner)
-	waiters, dialogs := &waiters{limit: limits.WaitingPerOwner}, &dialogs{repo: repo, reads: reads, watchers: watchers, life: life}
-	longPolls := &longPolls{repo: repo, reads: reads, waiters: waiters, dialogs: dialogs, watchers: watchers, runner: runner, life: life}
-	answers := &answers{access: access, dialogs: dialogs, repo: repo, limits: limits}
-	fallback := &fallback{fallbackConfig: c.fallback, access: access, answers: answers, longPolls: longPolls, repo: repo, monitor: monitor}
-	if !c.fallback.off {
-		b.Fallback = bridge.NewFallbackTools(b, fallback.tools()...)
-		tools.fallback = b.Fallback
-	}
-	methods := &methods{
-		calls: &calls{
-			tools: tools, access: access, answers: answers, longPolls: longPolls, fallback: fallback, runner: runner,
-			admission: &admission{access: access, repo: repo, monitor: monitor, life: life, limits: limits, term: env.term, save: c.save,
-				usage: usage{repo: repo, limit: limits.OwnerBytes}},
-			repo: repo, life: life, plain: plainCallers{tools, monitor}, queueAll: c.workers == 0,
-		},
-		subscriptions: &subscriptions{access: access, waiters: waiters, repo: repo, watchers: watchers, runner: runner, monitor: monitor, life: life, limits: limits},
-		bridge:        b, tools: tools, access: access, answers: answers, longPolls: longPolls, repo: repo, monitor: monitor,
-	}
-	b.Handler = methods
-	hooks := &hookQueue{hooks: c.hooks, monitor: monitor, life: life}
-	news.subscribe(monitor.changed, hooks.changed, runner.changed, reads.changed, watchers.changed, scheduler.changed)
-	return &Manager{
-		bridge: b, methods: methods, scheduler: scheduler, runner: runner, repo: repo,
-		tools: tools, monitor: monitor, limits: limits, life: life,
-	}
+	m.runner = runner.New(runner.Config{
+		Repo: m.repo, Bridge: m.bridge, Tools: m.tools, Limits: limits,
+		Lease: c.lease, Workers: c.workers, Private: c.privateStore, Restore: c.restore, Sentinels: c.sentinels,
+	})
+	m.admin = admin.Admin{Repo: m.repo, Tools: m.tools, Limits: limits}
+	m.server = serve.New(serve.Config{
+		Runner: m.runner, Bridge: m.bridge, Tools: m.tools, Fallback: c.fallback, QueueAll: c.workers == 0,
+		Owner: c.owner, Authorize: adaptAuthorize(m.repo, c.authorize), Save: c.save,
+	})
+	return m
 }
 
 // WithTasks is the server option that gives a server's tasks to m. It may stand
@@ -115,9 +96,8 @@ func (m *Manager) Start() {
 		panic("mcptasks: this manager has no server; pass mcptasks.WithTasks(tasks) to server.NewMCPServer first")
 	}
 	m.started.Do(func() {
-		m.bridge.Attach()
-		m.methods.calls.plain.attach(m.bridge)
-		m.scheduler.start()
+		m.server.Attach()
+		m.runner.Start()
 	})
 }
 
@@ -128,27 +108,20 @@ func (m *Manager) Start() {
 // A tool declared with [mcp.WithTaskSupport] is a task tool without this method.
 // If that support is required, callers without tasks are refused.
 func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...ToolOption) server.ServerTool {
-	var p policy
+	c := toolConfig{Policy: m.tools.Default, now: m.repo.Now}
 	for _, opt := range opts {
-		opt(&p)
+		opt(&c)
 	}
-	if err := p.complete(*m.limits, m.repo.indexed()); err != nil {
-		panic(fmt.Sprintf("mcptasks: tool %q %v", tool.Name, err))
+	if !c.Resumable && (c.Limit != task.PlaceLimit{} || c.ParkAfter > 0) {
+		panic(fmt.Sprintf("mcptasks: tool %q has ParkAfter or Concurrency, and so must be Resumable", tool.Name))
 	}
-	if p.resumable && m.repo.inMemory() {
-		m.monitor.warnOnce("mcptasks: a resumable tool cannot outlive the memory store; "+
+	if c.Resumable && !m.repo.Store.Durable() {
+		m.repo.Monitor.WarnOnce("a resumable tool cannot outlive the memory store; "+
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}
-	m.tools.set(tool.Name, p)
+	m.tools.Set(tool.Name, c.Policy)
 	m.bridge.Fallback.Expect()
 	return server.ServerTool{Tool: tool, Handler: handler}
-}
-
-// Stats returns the counters, for a metrics system to collect.
-func (m *Manager) Stats() Stats {
-	stats := m.monitor.stats()
-	stats.Running = int64(len(m.runner.holding()))
-	return stats
 }
 
 // Shutdown refuses new tasks, hands resumable ones over at once, and lets the
@@ -162,15 +135,29 @@ func (m *Manager) Stats() Stats {
 // Requests that wait for a task are answered too, whether Shutdown or that of the
 // HTTP server comes first. Tasks can still be read and settled afterwards.
 func (m *Manager) Shutdown(ctx context.Context) error {
-	ctx, cancel := async.EndingWith(ctx, m.life.patient)
+	life := m.repo.Life
+	ctx, cancel := async.EndingWith(ctx, life.Patient)
 	defer cancel()
-	m.life.stopAccepting()
-	err := m.runner.drain(ctx)
-	m.life.stop()
-	return err
+	life.StopAccepting()
+	defer life.Stop()
+	return m.runner.Drain(ctx)
+}
+
+// Stats returns the counters, for a metrics system to collect.
+func (m *Manager) Stats() Stats {
+	c := m.repo.Monitor
+	return Stats{
+		Created: c.Created.Load(), Refused: c.Refused.Load(), Resumed: c.Resumed.Load(), Running: int64(len(m.runner.Holding())),
+		Completed: c.Completed.Load(), Failed: c.Failed.Load(), Cancelled: c.Cancelled.Load(), ToolErrors: c.ToolErrors.Load(),
+		Requests: c.Requests.Load(), StoreErrors: c.StoreErrors.Load(), Panics: c.Panics.Load(), DroppedEvents: c.DroppedEvents.Load(),
+	}
 }
 
 // Measure adds a function that is given each [Measurement] from now on. It is called
 // concurrently and in the way of the work, so it must be quick. The module otel
 // turns measurements into OpenTelemetry metrics.
-func (m *Manager) Measure(meter func(Measurement)) { m.monitor.addMeter(meter) }
+func (m *Manager) Measure(meter func(Measurement)) {
+	m.repo.Monitor.AddMeter(func(got monitor.Measurement) {
+		meter(Measurement{Kind: MeasurementKind(got.Kind), Tool: got.Tool, Detail: got.Detail, Duration: got.Duration, Failed: got.Failed, Code: got.Code})
+	})
+}

@@ -1,79 +1,29 @@
 package mcptasks
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/mcptasks/mcptasks/internal/bridge"
-	"github.com/mcptasks/mcptasks/internal/wire"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/serve"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// This file is the three ways to tell who a caller is: by the user's function, by
-// named headers, and by default.
+// This file is who a task belongs to, and what they may do with it.
 
-// A stored owner starts with its kind, so that no two kinds collide.
-const (
-	ownerUser    = "user:"
-	ownerSession = "session:"
-	ownerToken   = "token:"
-	ownerStdio   = "stdio"
-)
-
-// defaultPrefix begins the name of each default owner, and no other.
-const defaultPrefix = "mcptasks:"
-
-// ownerName returns the name by which the API shows a stored owner.
-func ownerName(owner string) string {
-	if name, ok := strings.CutPrefix(owner, ownerUser); ok || owner == "" {
-		return name
-	}
-	return defaultPrefix + owner
-}
-
-// ownerNamed undoes ownerName.
-func ownerNamed(name string) string {
-	if owner, ok := strings.CutPrefix(name, defaultPrefix); ok && isDefaultOwner(owner) {
-		return owner
-	}
-	return ownerUser + name
-}
-
-func isDefaultOwner(owner string) bool { return owner == ownerStdio || hasAdviceKey(owner) }
-
-// isOnePerson reports whether an owner's tasks may be listed and joined. People may share
-// a credential, and we verify none, so an owner that was guessed from one is not enough.
-func isOnePerson(owner string) bool { return owner != "" && !strings.HasPrefix(owner, ownerToken) }
-
-// An ownerFunc returns the owner that a request acts as, in its stored form, or
-// the error that refuses the request.
-type ownerFunc func(context.Context, *bridge.Conn) (string, error)
-
-var errUnidentified = wire.Errorf(mcp.INVALID_REQUEST, "not authorized: the caller could not be identified")
-
-func ownerByName(nameOf func(context.Context) (string, error)) ownerFunc {
-	return func(ctx context.Context, _ *bridge.Conn) (string, error) {
-		name, err := nameOf(ctx)
-		if err != nil || name == "" {
-			return "", errUnidentified
-		}
-		if err := checkName("an owner", name); err != nil {
-			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: %v", err)
-		}
-		if ownerNamed(name) != ownerUser+name {
-			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: that name is kept for a default owner")
-		}
-		return ownerUser + name, nil
+// WithOwner names the caller of each request, from what HTTP middleware or a
+// context function put in its context. A task is private to the name that made
+// it. An empty name or an error refuses the request.
+//
+// By default a task belongs to its session, or else to the credentials in its request's
+// headers, or else to whoever holds its ID. [WithOwnerHeaders] needs no function.
+func WithOwner(owner func(context.Context) (string, error)) Option {
+	return func(c *config) {
+		c.require(owner != nil, "WithOwner needs a function, not nil")
+		c.require(c.owner == nil, "WithOwner was given twice")
+		c.owner = serve.OwnerByName(owner)
 	}
 }
 
@@ -96,114 +46,41 @@ func WithOwnerHeaders(names ...string) Option {
 			canonical = append(canonical, http.CanonicalHeaderKey(name))
 		}
 		slices.Sort(canonical) // so that rewriting the option orphans no task
-		c.owner = ownerByHeaders(slices.Compact(canonical))
+		c.owner = serve.OwnerByHeaders(slices.Compact(canonical))
 	}
 }
 
-func ownerByHeaders(names []string) ownerFunc {
-	return func(ctx context.Context, conn *bridge.Conn) (string, error) {
-		if conn.Transport != bridge.ViaHTTP {
-			return defaultOwner(ctx, conn), nil
-		}
-		// Every value counts, so that one which a client put before a gateway's own
-		// makes it nobody else. No value can hold a line break.
-		var lines []string
-		for _, name := range names {
-			values := conn.Header[name]
-			if len(values) == 0 || slices.Contains(values, "") {
-				return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: the request has no %s header", name)
-			}
-			for _, value := range values {
-				if name == "Authorization" {
-					value = plainCredentials(value)
-				}
-				lines = append(lines, name, ":", value, "\n")
-			}
-		}
-		return hashed(ownerUser+"sha256:", lines...), nil
+// WithAuthorize checks each operation that an owner attempts on a task, so that
+// a token's scopes can be held against the tool that made the task. An error
+// refuses the operation, and its text goes to the client. For [OpList] and
+// [OpListen] the task is left out instead.
+func WithAuthorize(authorize func(ctx context.Context, op Operation, task Task) error) Option {
+	return func(c *config) {
+		c.require(authorize != nil, "WithAuthorize needs a function, not nil")
+		c.require(c.authorize == nil, "WithAuthorize was given twice; make all checks in one function")
+		c.authorize = authorize
 	}
 }
 
-// defaultOwner is empty if nothing tells a request's caller from any other.
-func defaultOwner(ctx context.Context, conn *bridge.Conn) string {
-	if conn.Transport == bridge.ViaStdio {
-		return ownerStdio
-	}
-	if id := bridge.SessionID(ctx); id != "" {
-		return hashed(ownerSession, string(conn.Transport), ":", id)
-	}
-	return credentialOwner(conn.Header)
-}
+// An Operation is what a client attempts; see [WithAuthorize]. Later versions may
+// add operations.
+type Operation string
 
-// credentialOwner stands for all the credentials in some headers together.
-func credentialOwner(header http.Header) string {
-	var names, lines []string
-	for name := range header {
-		if isCredential(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		for _, value := range header[name] {
-			if name == "Authorization" {
-				value = plainCredentials(value)
-			}
-			if value != "" {
-				lines = append(lines, name+":"+cmp.Or(jwtSubject(value), value))
-			}
-		}
-	}
-	if lines == nil {
-		return ""
-	}
-	// One opaque Authorization header is hashed alone, as it is in every stored format.
-	return hashed(ownerToken, strings.TrimPrefix(strings.Join(lines, "\n"), "Authorization:"))
-}
+// The operations on a task.
+const (
+	OpCreate Operation = "create" // a call is about to become a task
+	OpGet    Operation = "get"    // read its state or wait for its result
+	OpUpdate Operation = "update" // answer its questions
+	OpCancel Operation = "cancel"
+	OpList   Operation = "list"   // see it in a list
+	OpListen Operation = "listen" // subscribe to it, which needs OpGet too
+)
 
-// isCredential leaves out the headers that repeat a call's arguments, which later requests lack.
-func isCredential(name string) bool {
-	endsIn := func(suffix string) bool { return strings.EqualFold(name[max(len(name)-len(suffix), 0):], suffix) }
-	return name == "Authorization" || (endsIn("api-key") || endsIn("apikey")) && !strings.HasPrefix(name, mcp.HeaderParamPrefix)
-}
-
-// jwtSubject returns what stays the same when a JWT is refreshed, or "" for any other
-// credential. It begins with a byte that no header can hold.
-func jwtSubject(credential string) string {
-	parts := strings.Split(credential[strings.LastIndexByte(credential, ' ')+1:], ".")
-	if len(parts) != 3 {
-		return ""
+func adaptAuthorize(r *repo.Repo, authorize func(context.Context, Operation, Task) error) func(context.Context, serve.Operation, *task.Task) error {
+	if authorize == nil {
+		return nil
 	}
-	var claims map[string]json.RawMessage // a struct would also take "SUB"
-	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	if err != nil || json.Unmarshal(payload, &claims) != nil {
-		return ""
+	return func(ctx context.Context, op serve.Operation, t *task.Task) error {
+		return authorize(ctx, Operation(op), summaryOf(t, r.Now()))
 	}
-	var subject json.Number
-	if json.Unmarshal(claims["sub"], &subject) != nil {
-		subject = json.Number(wire.Text(claims["sub"]))
-	}
-	if subject == "" {
-		return ""
-	}
-	return fmt.Sprintf("\x00%q%q", wire.Text(claims["iss"]), subject)
-}
-
-// plainCredentials removes what is not significant: the case of the scheme, and the
-// space after it.
-func plainCredentials(credentials string) string {
-	if scheme, token, ok := strings.Cut(credentials, " "); ok {
-		return strings.ToLower(scheme) + " " + strings.TrimSpace(token)
-	}
-	return credentials
-}
-
-// hashed returns an owner of some kind that stands for a secret, given in parts.
-func hashed(kind string, secret ...string) string {
-	buffer := make([]byte, 0, 256)
-	for _, part := range secret {
-		buffer = append(buffer, part...)
-	}
-	sum := sha256.Sum256(buffer)
-	return string(hex.AppendEncode(append(buffer[:0], kind...), sum[:]))
 }

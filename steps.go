@@ -3,13 +3,26 @@ package mcptasks
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/replay"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
+
+// This file is what a handler records, so that a later attempt at its task learns the same.
+
+// replayOf returns nil outside a task tool.
+func replayOf(ctx context.Context) *replay.Replay {
+	if a := runner.From(ctx); a != nil {
+		return a.Replay
+	}
+	return nil
+}
 
 // Step calls do and records what comes of it under name, which must be unique
 // within the call. If an earlier attempt at the task got that far, Step returns the
@@ -23,48 +36,26 @@ import (
 // an any, a number that a float64 cannot hold is a [json.Number]. A string that is
 // not valid UTF-8 is an error. Unexported fields are lost, which is logged.
 //
-// A replayed error has the same text, and answers [errors.Is] and [errors.As] by
-// the types, texts and exported fields of its chain; see also [WithSentinels]. Do not
-// compare it with ==.
+// In a [Resumable] tool, the error is the recorded one in every attempt. It has the same text, and
+// [errors.Is] gives the same answers; do not compare it with ==. [errors.As] finds each type of its
+// chain with its exported fields. Where that is not enough for the type's methods or for an
+// interface, the task fails and says so. A panic is recorded too, and raised again in each attempt:
+// as such an error if it was one, and otherwise as its text.
 func Step[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
-	var value T
-	if err := checkName("mcptasks: a step's name", name); err != nil {
-		return value, Permanent(err)
-	}
-	a := attemptOf(ctx)
-	encoded := func(ctx context.Context) ([]byte, error) {
-		value, err := do(ctx)
-		if err != nil {
-			return nil, err
-		}
-		data, unseen, err := exact.Encode(value)
-		if err != nil {
-			return nil, Permanent(fmt.Errorf("mcptasks: the value of step %q cannot be encoded as JSON: %w", name, err))
-		}
-		if unseen != "" && a != nil {
-			a.monitor.warnOnce("mcptasks: a step's value loses the unexported field " + unseen + `; export it, or tag it json:"-"`)
-		}
-		return data, nil
-	}
+	value, _, err := step(ctx, name, do, nil)
+	return value, err
+}
 
-	var data []byte
-	var err error
-	if a != nil {
-		data, err = a.replay.step(ctx, name, encoded)
-	} else {
-		data, err = encoded(ctx)
+func step[T any](ctx context.Context, name string, do func(context.Context) (T, error), retry func(error) bool) (value T, again bool, err error) {
+	if err := task.CheckName("mcptasks: a step's name", name); err != nil {
+		return value, false, Permanent(err)
 	}
-	if err != nil {
-		return value, err
+	r := replayOf(ctx)
+	data, again, err := r.Step(ctx, name, func(ctx context.Context) (any, error) { return do(ctx) }, retry)
+	if err == nil {
+		err = r.Decode(data, &value, task.KindStep, name)
 	}
-	if err := exact.Decode(data, &value); err != nil {
-		err = fmt.Errorf("mcptasks: the value of step %q does not fit %T: %w", name, value, err)
-		if a != nil {
-			a.replay.misfit.Store(&err)
-		}
-		return value, Permanent(err)
-	}
-	return value, nil
+	return value, again, err
 }
 
 // A Backoff says how [Retry] tries a step. A field left zero takes its default.
@@ -78,41 +69,36 @@ type Backoff struct {
 	Timeout time.Duration
 }
 
-func (b Backoff) pause(failures int) time.Duration {
-	longest := min(cmp.Or(b.Max, max(5*time.Minute, b.First)), maxDuration)
-	pause := min(cmp.Or(b.First, time.Second), longest)
-	for ; failures > 1 && pause < longest; failures-- {
-		pause *= 2
-	}
-	return min(pause+rand.N(pause/4+1), longest)
-}
-
 // Retry is a [Step] that is tried again when it fails, until it succeeds, its
 // error is [Permanent], or b allows no more. It returns the last error. Tries and
 // pauses are recorded, so a restart adds no try and shortens no pause, and during a
 // pause the task's status message says what will be tried and when.
+//
+// Each decision to try again or to give up is recorded too, so a change to b applies only to the
+// tries that are still to come.
 func Retry[T any](ctx context.Context, name string, b Backoff, do func(context.Context) (T, error)) (value T, err error) {
 	if b.Tries < 0 || b.First < 0 || b.Max < 0 || b.Timeout < 0 {
 		return value, fmt.Errorf("mcptasks: the Backoff of step %q has a negative field: %+v", name, b)
 	}
-	tries := cmp.Or(b.Tries, 5)
+	tries, first := cmp.Or(b.Tries, 5), cmp.Or(b.First, time.Second)
+	longest := min(cmp.Or(b.Max, max(5*time.Minute, first)), task.MaxDuration)
+	bounded := func(ctx context.Context) (T, error) {
+		if b.Timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, b.Timeout)
+			defer cancel()
+		}
+		return do(ctx)
+	}
 	for try := 1; ; try++ {
-		value, err = Step(context.WithValue(ctx, tryKey{}, try), name, func(ctx context.Context) (T, error) {
-			if b.Timeout > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, b.Timeout)
-				defer cancel()
-			}
-			return do(ctx)
+		value, again, err := step(context.WithValue(ctx, tryKey{}, try), name, bounded, func(err error) bool {
+			return try < tries && !exact.HintIn(err).Permanent
 		})
-		hint := hintIn(err)
-		if err == nil || hint.Permanent || try == tries {
+		if !again {
 			return value, err
 		}
-		note := func(until time.Time) string {
-			return fmt.Sprintf("retrying %q at %s (try %d of %d)", name, until.UTC().Format(time.RFC3339), try+1, tries)
-		}
-		if stopped := sleep(ctx, kindRetry, name, cmp.Or(hint.Delay, b.pause(try)), note); stopped != nil {
+		pause := cmp.Or(exact.HintIn(err).Delay, async.Pause(first, longest, try-1))
+		if stopped := replayOf(ctx).Pause(ctx, name, pause, try+1, tries); stopped != nil {
 			return value, stopped
 		}
 	}
@@ -129,12 +115,7 @@ func TryNumber(ctx context.Context) int {
 
 // Permanent marks an error as not worth another try: by [Retry], of an end function,
 // or of the restore function of [WithSavedContext]. It returns nil for nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &retryHint{Err: err, Permanent: true}
-}
+func Permanent(err error) error { return exact.Permanent(err) }
 
 // RetryAfter marks an error with the pause to make before the next try, such as one
 // that a service asked for. It returns nil for nil.
@@ -142,22 +123,38 @@ func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &retryHint{Err: err, Delay: max(d, time.Nanosecond)}
+	return &exact.Hint{Err: err, Delay: max(d, time.Nanosecond)}
 }
 
-// A retryHint is an error that says whether and when to try again. Its fields are
-// exported so that they are replayed.
-type retryHint struct {
-	Err       error         `json:"-"`
-	Permanent bool          `json:"permanent,omitempty"`
-	Delay     time.Duration `json:"delay,omitempty"`
+// Sleep waits for d. The time to wake is recorded under name, so no restart resets
+// it, and a sleep that is over is not repeated. A loop may use one name for each
+// of its sleeps. Sleep fails with the cause if ctx ends.
+func Sleep(ctx context.Context, name string, d time.Duration) error {
+	if err := task.CheckName("mcptasks: a sleep's name", name); err != nil {
+		return err
+	}
+	return replayOf(ctx).Sleep(ctx, name, d)
 }
 
-func (a *retryHint) Error() string { return a.Err.Error() }
-func (a *retryHint) Unwrap() error { return a.Err }
-
-func hintIn(err error) retryHint {
-	found := &retryHint{}
-	errors.As(err, &found)
-	return *found
+// Await waits for a signal that [Manager.Signal] sends to this task under name, and
+// returns its value. The call becomes a task first. A signal that came early has
+// been kept, and several of one name are returned in order, each once.
+//
+// After timeout, which may be [Unlimited], it fails with [ErrNoSignal], and if ctx
+// ends with the cause; with 0 it takes only a signal that has come already. A later
+// attempt gets the same signal or the same error. Outside a task tool no signal can
+// come, so it only waits.
+func Await[T any](ctx context.Context, name string, timeout time.Duration) (value T, err error) {
+	if err := task.CheckName("mcptasks: a signal's name", name); err != nil {
+		return value, err
+	}
+	if err := Detach(ctx); err != nil {
+		return value, err
+	}
+	r := replayOf(ctx)
+	data, err := r.Await(ctx, name, timeout, func(data json.RawMessage) error { return r.Decode(data, new(T), task.KindSignal, name) })
+	if err == nil {
+		err = r.Decode(data, &value, task.KindSignal, name)
+	}
+	return value, err
 }

@@ -1,135 +1,149 @@
 package mcptasks
 
 import (
-	"maps"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"context"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
-	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// promotion is what [WithPromotion] was told.
-type promotion struct {
-	byName map[string]time.Duration
-	all    *time.Duration
+// A ToolOption says when a call of a tool becomes a task, and how that is run; see [Manager.Tool].
+type ToolOption func(*toolConfig)
+
+type toolConfig struct {
+	runner.Policy
+	now func() time.Time
 }
 
-// toolPolicies knows which tools are task tools, and how. [Manager.Tool] may add
-// one at any time.
-type toolPolicies struct {
-	promotion promotion
-	// fallback holds the tools that are never promoted.
-	fallback *bridge.FallbackTools
-
-	mu     sync.RWMutex
-	byName map[string]policy
-	// renamed holds today's name of each former one.
-	renamed map[string]string
-	ending  atomic.Bool // some tool has an end function
-	// runnable is what places last found, and when.
-	runnable map[string]Quota
-	listed   time.Time
-}
-
-func (t *toolPolicies) set(name string, p policy) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	put(&t.byName, name, p)
-	for _, former := range p.formerNames {
-		put(&t.renamed, former, name)
+// After makes a call a task only if it is still running after d. A quicker call
+// gets a plain result and stores nothing.
+func After(d time.Duration) ToolOption {
+	if d < 0 {
+		panic(fmt.Sprintf("mcptasks: After needs a duration that is not negative, not %v", d))
 	}
-	t.ending.CompareAndSwap(false, p.onEnd != nil)
-	t.runnable = nil
+	return func(c *toolConfig) { c.After = d }
 }
 
-// toResume returns the tool that runs the tasks made under a name, or nil.
-func (t *toolPolicies) toResume(s *server.MCPServer, name string) (*server.ServerTool, policy) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	tool := s.GetTool(name)
-	if now, renamed := t.renamed[name]; renamed && (tool == nil || !t.byName[name].resumable) {
-		tool = s.GetTool(now)
-	}
-	if tool == nil {
-		return nil, policy{}
-	}
-	p := t.byName[tool.Tool.Name]
-	p.resumable, p.renamed = true, tool.Tool.Name != name
-	return tool, p
+// OnDetach makes a call a task only when its handler calls [Detach] or asks a
+// question through the task. Until then, an input-required result goes back on
+// the original request.
+func OnDetach() ToolOption { return After(Unlimited) }
+
+// Resumable lets a task outlive its process. After a crash or a shutdown its
+// handler runs again from the top, here or elsewhere, and finished steps and given
+// answers are replayed. Put every effect inside a [Step].
+func Resumable() ToolOption {
+	return func(c *toolConfig) { c.Resumable = true }
 }
 
-// places is [Worker.Tools]. The server tells nobody of a new tool, so it is asked
-// again once its last answer has a certain age.
-func (t *toolPolicies) places(s *server.MCPServer, age time.Duration) map[string]Quota {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.runnable == nil || time.Since(t.listed) >= age {
-		t.runnable, t.listed = map[string]Quota{}, time.Now()
-		for name := range s.ListTools() {
-			p := t.byName[name]
-			t.runnable[name] = p.places
-			for _, former := range p.formerNames {
-				t.runnable[former] = p.places
+// ParkAfter lets a task of a resumable tool give up its goroutine, lease and worker
+// once its handler has done nothing but wait for d: in [Sleep], [Await], [Elicit] or
+// a pause of [Retry], and outside any step. The wait then returns [ErrParked], which
+// the handler should return, and it runs again from the top when there is something
+// to do. Work on another goroutine keeps the task from parking only if it is in a [Step].
+func ParkAfter(d time.Duration) ToolOption {
+	if d < 0 {
+		panic(fmt.Sprintf("mcptasks: ParkAfter needs a duration that is not negative, not %v", d))
+	}
+	return func(c *toolConfig) { c.ParkAfter = max(d, 10*time.Millisecond) } // time to get from one step to the next
+}
+
+// Concurrency limits how many tasks of a resumable tool run at once, over all
+// replicas: in all, and for one owner. Zero is no limit. Each call gets its handle at
+// once and is run by a worker, with no request behind it, when there is a place.
+// Owners take turns, and one owner's tasks start in order.
+//
+// A task keeps its place through any restart until it ends or parks, and after a cancel until its
+// handler has returned, for a minute at most.
+func Concurrency(total, perOwner int) ToolOption {
+	if total < 0 || perOwner < 0 {
+		panic(fmt.Sprintf("mcptasks: Concurrency needs counts that are not negative, not %d and %d", total, perOwner))
+	}
+	return func(c *toolConfig) { c.Limit = task.PlaceLimit{Total: total, PerOwner: perOwner} }
+}
+
+// ToolLimits gives one tool a Retention, RunTime or InputWait of its own. A field
+// left zero is the manager's, and it panics if any other is set.
+func ToolLimits(limits Limits) ToolOption {
+	checked := Limits{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait}
+	if checked != limits {
+		panic("mcptasks: ToolLimits takes only Retention, RunTime and InputWait; give the rest to WithLimits")
+	}
+	if err := checked.applyDefaults(); err != nil {
+		panic(fmt.Sprintf("mcptasks: ToolLimits: %v", err))
+	}
+	return func(c *toolConfig) {
+		if limits.Retention != 0 {
+			c.Retention, c.Spare = checked.Retention, false
+		}
+		if limits.RunTime != 0 {
+			c.RunTime = checked.RunTime
+		}
+		if limits.InputWait != 0 {
+			c.InputWait = checked.InputWait
+		}
+	}
+}
+
+// FormerNames lets a tool that has been renamed resume the tasks, and run the end
+// functions, of calls made under its earlier names. Give the oldest first: calls join
+// under that one. [Concurrency] counts the tasks of each name apart.
+func FormerNames(names ...string) ToolOption {
+	return func(c *toolConfig) { c.FormerNames = append(c.FormerNames, names...) }
+}
+
+// JoinRepeats makes a repeated call follow the first instead of running again, as
+// when a host times out and its model tries once more. Calls with the same owner,
+// tool and arguments get the same task while it is unfinished, or while nobody has
+// been given its result or its error. Callers join only if they have a session, are on
+// stdio, or are named by [WithOwner] or [WithOwnerHeaders], since people may share a credential.
+//
+// Each call passes the server's checks and middleware, and is then stored at once. If
+// its callers all leave without having been given the task's ID, the work goes on for
+// two minutes and is then cancelled.
+func JoinRepeats() ToolOption {
+	return func(c *toolConfig) { c.Joins, c.JoinKey = true, nil }
+}
+
+// JoinBy is like [JoinRepeats] for calls that have the same key, such as an order's
+// number. They join for as long as the task is kept, however it ended. A call with a
+// known key and other arguments is refused, and one whose key is empty joins nothing.
+// Key gets the call as the handler would.
+func JoinBy(key func(context.Context, mcp.CallToolRequest) string) ToolOption {
+	if key == nil {
+		panic("mcptasks: JoinBy needs a function, not nil")
+	}
+	return func(c *toolConfig) { c.Joins, c.JoinKey = true, key }
+}
+
+// OnEnd gives a tool a function that runs at least once after each of its tasks ends,
+// however and wherever that happened, in some process that has the tool. It is the
+// place to abort a job or to send a notice, and must be safe to repeat.
+//
+// It gets the task with its outcome, the JSON value of each finished [Step], and a
+// context with [TaskID], [Owner] and what [WithSavedContext] restores. It waits up to
+// a minute for a step that was in flight, and runs again if one finishes later in a task
+// that did not succeed.
+//
+// After an error it is tried again, at most a minute apart, for 24 hours or until its
+// error is [Permanent]. One that crashes its process is given up like a handler; see
+// [Limits].Attempts. The task is kept until then. A try has 10 minutes. After a call that never became a task it runs too, but not after a crash.
+func OnEnd(f func(ctx context.Context, task Task, steps map[string]json.RawMessage) error) ToolOption {
+	if f == nil {
+		panic("mcptasks: OnEnd needs a function, not nil")
+	}
+	return func(c *toolConfig) {
+		c.OnEnd = func(ctx context.Context, ended *task.Task, steps map[string]json.RawMessage) error {
+			t, err := taskOf(ended, c.now())
+			if err != nil {
+				return err
 			}
+			return f(ctx, t, steps)
 		}
 	}
-	return t.runnable
-}
-
-func (t *toolPolicies) hasEndFunctions() bool { return t.ending.Load() }
-
-// registered returns what [Manager.Tool] was told of the tool that has, or had, a name.
-func (t *toolPolicies) registered(name string) policy {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if p, ok := t.byName[name]; ok {
-		return p
-	}
-	return t.byName[t.renamed[name]]
-}
-
-// names returns those of the tools that were named to the manager, in order.
-func (t *toolPolicies) names() []string {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	names := slices.AppendSeq(slices.Collect(maps.Keys(t.byName)), maps.Keys(t.promotion.byName))
-	slices.Sort(names)
-	return names
-}
-
-// joining returns the names of the tools whose calls join.
-func (t *toolPolicies) joining() (names []string) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for name, p := range t.byName {
-		if p.join != nil {
-			names = append(append(names, name), p.formerNames...)
-		}
-	}
-	return names
-}
-
-// of returns the most specific policy that covers a tool, if any does.
-func (t *toolPolicies) of(tool *mcp.Tool) (policy, bool) {
-	t.mu.RLock()
-	p, ok := t.byName[tool.Name]
-	t.mu.RUnlock()
-	if ok {
-		return p, true
-	}
-	if d, ok := t.promotion.byName[tool.Name]; ok {
-		return policy{after: d, promoted: true}, true
-	}
-	if support := bridge.TaskSupport(tool); support != "" {
-		return policy{}, support != mcp.TaskSupportForbidden
-	}
-	if t.promotion.all != nil && !t.fallback.MayBeNamed(tool.Name) {
-		return policy{after: *t.promotion.all, promoted: true}, true
-	}
-	return policy{}, false
 }

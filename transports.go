@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/server"
@@ -35,7 +34,7 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 	for _, opt := range opts {
 		opt(&a)
 	}
-	return bridge.HTTP(m.life.alive, m.bridge, next, a.direct)
+	return bridge.HTTP(m.repo.Life.Alive, m.bridge, next, a.direct)
 }
 
 // WithDirectPolls lets the adapter answer polls by itself, which makes them
@@ -62,22 +61,8 @@ func WithDirectPolls() HandlerOption {
 // Hosts kill a server soon after they signal it. So signals stay caught during that
 // Shutdown, and it stops waiting for tasks at the second one, or 1.5 s after the first.
 func (m *Manager) ServeStdio(s *server.MCPServer, opts ...server.StdioOption) error {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go catchSignals(m.life).watch(ctx, stop) // ends with serving or with Shutdown, whichever is later
-	in, out, served := os.Stdin, os.Stdout, make(chan error, 1)
-	go func() { served <- m.ListenStdio(ctx, s, in, out, opts...) }()
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-served:
-		return err
-	case <-time.After(signalGrace / 3): // a handler that ignores its context must not cost the others their hand-over
-		return ctx.Err()
-	}
+	in, out := os.Stdin, os.Stdout
+	return bridge.UntilSignal(m.repo.Life, func(ctx context.Context) error { return m.ListenStdio(ctx, s, in, out, opts...) })
 }
 
 // ListenStdio is like [Manager.ServeStdio] on other streams, and ends with ctx

@@ -118,7 +118,7 @@ func TestAStoreThatIsDownIsReported(t *testing.T) {
 	withSite(t, func(t *testing.T, s *site) {
 		id := s.start("ann", "await", "")
 		for _, fault := range []faulty.Fault{faulty.Fails, faulty.Stalls} {
-			s.store.Inflict(fault, "Counts", "List", "Get")
+			s.store.Inflict(fault, "Counts", "Find", "Get")
 			for _, link := range []string{"", "list", "task?id=" + id} {
 				p := s.get(link)
 				assert.Equal(t, http.StatusServiceUnavailable, p.Code)

@@ -30,7 +30,7 @@ var everything = dashboard.Access{View: true, Values: true, Act: true}
 // A site is a server with one tool, and its dashboard, in a synctest bubble.
 type site struct {
 	t       *testing.T
-	store   faulty.Store
+	store   *faulty.Store
 	tasks   *mcptasks.Manager
 	client  *mcptasks.Client
 	handler http.Handler

@@ -26,8 +26,9 @@ type timeline struct {
 }
 
 type lane struct {
-	Kind, Name string
-	Bars       []bar
+	Kind mcptasks.ActivityKind
+	Name string
+	Bars []bar
 	// Tries counts the bars that are not pauses, and Took is the time of all.
 	Tries int
 	Took  time.Duration
@@ -124,7 +125,7 @@ func (t *timeline) laneOf(a mcptasks.Activity) *lane {
 }
 
 func (t *timeline) newBar(a mcptasks.Activity, task mcptasks.Task, values bool) bar {
-	b := bar{Activity: a, Outcome: "done", Class: a.Kind}
+	b := bar{Activity: a, Outcome: "done", Class: string(a.Kind)}
 	switch {
 	case a.Kind == "attempt" && slices.Contains(ownReasons, a.Error):
 		b.Outcome, b.Error = a.Error, ""
@@ -141,7 +142,7 @@ func (t *timeline) newBar(a mcptasks.Activity, task mcptasks.Task, values bool) 
 	case a.Ended.IsZero() && hasEnded(task):
 		b.Outcome, b.Class = "cut short", "cancelled"
 	case a.Ended.IsZero():
-		b.Outcome, b.Class = "going on", a.Kind+" going"
+		b.Outcome, b.Class = "going on", string(a.Kind)+" going"
 	}
 	if a.Began.IsZero() {
 		return b

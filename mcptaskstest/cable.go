@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // A cable is one process's way to a site's store. It keeps an ended task and its
 // journal for the test to look at, and lets a dead process write nothing.
 type cable struct {
-	mcptasks.Catalog
+	driver.Store
 	site    *site
 	process *process
 }
@@ -19,10 +20,25 @@ type cable struct {
 // errDead is one that a manager does not try again after.
 var errDead = fmt.Errorf("the process has died: %w", mcptasks.ErrNotFound)
 
-func (c cable) Update(ctx context.Context, namespace, id string, edit func(*mcptasks.Edit) error) (mcptasks.Record, error) {
+// Durable is true, since the store outlasts each process.
+func (cable) Durable() bool { return true }
+
+func (c cable) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
+	defer c.site.takeTurn()()
+	if c.process.dead.Load() {
+		return errDead
+	}
+	err := c.Store.AppendJournal(ctx, namespace, id, epoch, entry)
+	if rec, missing := c.Get(ctx, namespace, id); err == nil && missing == nil {
+		c.site.wrote(rec, true)
+	}
+	return err
+}
+
+func (c cable) Update(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (driver.Record, error) {
 	defer c.site.takeTurn()()
 	var journalGrew bool
-	rec, err := c.Catalog.Update(ctx, namespace, id, func(e *mcptasks.Edit) error {
+	rec, err := c.Store.Update(ctx, namespace, id, func(e *driver.Edit) error {
 		if c.process.dead.Load() {
 			return errDead
 		}
@@ -30,8 +46,8 @@ func (c cable) Update(ctx context.Context, namespace, id string, edit func(*mcpt
 		if e.ClearJournal {
 			e.ClearJournal, e.Append = false, nil
 		}
-		if e.Record.Phase == mcptasks.PhaseEnded {
-			e.Record.DueAt = time.Time{}
+		if e.Record.Phase == driver.PhaseEnded {
+			e.Record.ExpiresAt = time.Time{}
 		}
 		journalGrew = len(e.Append) > 0
 		return err
@@ -42,16 +58,16 @@ func (c cable) Update(ctx context.Context, namespace, id string, edit func(*mcpt
 	return rec, err
 }
 
-func (c cable) JournalPage(ctx context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
+func (c cable) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
 	if c.process != c.site.front { // which reads during a write, to find the place
 		defer c.site.takeTurn()()
 	}
-	return c.Catalog.JournalPage(ctx, namespace, id, skip, maxBytes)
+	return c.Store.Journal(ctx, namespace, id, skip, maxBytes)
 }
 
-func (c cable) Renew(ctx context.Context, namespace string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
+func (c cable) Renew(ctx context.Context, namespace string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
 	if c.process.dead.Load() {
 		return nil, errDead
 	}
-	return c.Catalog.Renew(ctx, namespace, held, lease)
+	return c.Store.Renew(ctx, namespace, held, lease)
 }

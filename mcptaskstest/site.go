@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const toolName = "tool"
@@ -38,7 +40,7 @@ type plan struct {
 // managers use it concurrently.
 type site struct {
 	plan
-	store mcptasks.Catalog
+	store driver.Store
 	front *process
 	// changed is raised at each write, and returned is set if the handler ended the task.
 	changed  chan struct{}
@@ -51,7 +53,7 @@ type site struct {
 	worker *process
 	places []string
 	// unfinished is the task as it last was before its end.
-	unfinished mcptasks.Record
+	unfinished driver.Record
 }
 
 // A process is a manager and its server.
@@ -64,7 +66,7 @@ type process struct {
 }
 
 func newSite(p plan) *site {
-	s := &site{plan: p, store: mcptasks.NewMemoryStore(1 << 30).(mcptasks.Catalog), changed: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	s := &site{plan: p, store: mcptasks.NewMemoryStore(1 << 30), changed: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	s.front = s.newProcess(0)
 	p.t.Cleanup(s.stop)
 	return s
@@ -136,17 +138,17 @@ func (s *site) stop() {
 
 // wrote is told of each write. If that took the task past the place to crash at, it
 // returns once another process has been started.
-func (s *site) wrote(rec mcptasks.Record, journalGrew bool) {
+func (s *site) wrote(rec driver.Record, journalGrew bool) {
 	select {
 	case s.changed <- struct{}{}:
 	default:
 	}
-	if rec.Phase == mcptasks.PhaseEnded || !s.note(rec, journalGrew) {
+	if rec.Phase == driver.PhaseEnded || !s.note(rec, journalGrew) {
 		return
 	}
 	s.kill(s.current())
-	_, _ = s.store.Update(context.Background(), rec.Namespace, rec.ID, func(e *mcptasks.Edit) error { // it has just been written
-		if e.Record.Phase == mcptasks.PhaseHeld {
+	_, _ = s.store.Update(context.Background(), rec.Namespace, rec.ID, func(e *driver.Edit) error { // it has just been written
+		if e.Record.Phase == driver.PhaseHeld {
 			e.Record.DueAt = e.Record.CreatedAt // a store's way to say that the holder is dead
 		}
 		return nil
@@ -156,7 +158,7 @@ func (s *site) wrote(rec mcptasks.Record, journalGrew bool) {
 
 // note finds the places that a task has passed since its last write, and reports
 // whether it is to crash after one of them.
-func (s *site) note(rec mcptasks.Record, journalGrew bool) (crash bool) {
+func (s *site) note(rec driver.Record, journalGrew bool) (crash bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unfinished = rec
@@ -186,11 +188,11 @@ func (s *site) note(rec mcptasks.Record, journalGrew bool) (crash bool) {
 func placesOf(a mcptasks.Activity) []string {
 	what := fmt.Sprintf("%s %q", a.Kind, a.Name)
 	switch {
-	case a.Kind == "attempt":
+	case a.Kind == mcptasks.ActivityAttempt, a.Kind == mcptasks.ActivityUntaken:
 		return nil
-	case a.Kind == "step" && a.Error != "":
+	case a.Kind == mcptasks.ActivityStep && a.Error != "":
 		return []string{"the failure of " + what}
-	case a.Kind == "step":
+	case a.Kind == mcptasks.ActivityStep:
 		return []string{what}
 	case a.Ended.IsZero():
 		return []string{"the wait for " + what + " began"}
@@ -209,10 +211,10 @@ func (s *site) passed() []string {
 func (s *site) beforeTheEnd() *site {
 	s.t.Helper()
 	ctx, rec, again := context.Background(), s.unfinished, newSite(s.plan)
-	rec.DueAt, again.shaken = rec.CreatedAt, true
-	journal, err := s.store.Journal(ctx, rec.Namespace, rec.ID, 0)
+	rec.DueAt, rec.Place, again.shaken = rec.CreatedAt, driver.PlaceNone, true
+	journal, _, err := s.store.Journal(ctx, rec.Namespace, rec.ID, 0, math.MaxInt)
 	if err == nil {
-		_, err = again.store.Create(ctx, rec, journal, mcptasks.Quota{Total: 1, PerOwner: 1})
+		_, err = again.store.Create(ctx, rec, journal, driver.Quota{Total: 1, PerOwner: 1})
 	}
 	if err != nil {
 		s.t.Fatalf("mcptaskstest: copy the task: %v", err)

@@ -2,8 +2,11 @@ package storetest
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
-	"sync"
+	"fmt"
+	"math"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -11,212 +14,308 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 func (s suite) roundTrip() {
+	assert.Equal(s, s.a.Durable(), s.b.Durable(), "handles on one store must agree on Durable")
+
 	want := newRecord("user:Robert'); DROP TABLE tasks;--")
+	want.Phase, want.Stage, want.Place, want.DueAt = driver.PhaseParked, driver.StageQueued, driver.PlaceWanted, time.Time{}
 	want.Message, want.Progress, want.Total = "naïve \\ 'text'\r\n😀", 0.1, 1e300
-	want.Retention, want.State, want.DueAt = mcptasks.Unlimited, []byte("\x00\xffnot JSON"), time.Time{}
+	want.Retention, want.State = math.MaxInt64, []byte("\x00\xffnot JSON")
+	want.JoinKey, want.JoinCall, want.Owed = strings.Repeat("k", 64), "call", true
 	created := s.create(want)
 	want.Version, want.CreatedAt, want.UpdatedAt = 1, created.CreatedAt, created.CreatedAt
 	s.same(want, created, "Create must return the record at Version 1, and keep a zero DueAt zero")
-	s.same(want, s.get(want.ID), "Get must return every field")
+	s.same(want, s.get(want), "Get must return every field")
 
 	before := want
-	want.Phase, want.Epoch, want.Status = mcptasks.PhaseEnded, 1<<40, mcp.TaskStatusCompleted
-	want.Message, want.Progress, want.Total, want.Retention, want.State = "", 7, 0, time.Minute+1, nil
-	want.UpdatedAt, want.DueAt = want.CreatedAt.Add(time.Microsecond), want.CreatedAt.AddDate(150, 0, 0)
+	want.Phase, want.Stage, want.Place = driver.PhaseEnded, driver.StageToolError, driver.PlaceTaken
+	want.Epoch, want.Status, want.Retention, want.State = 1<<40, mcp.TaskStatusCompleted, time.Minute+time.Microsecond, nil
+	want.Message, want.Progress, want.Total = "", 7, 0
+	want.JoinKey, want.JoinCall, want.Owed = "", "", false
+	want.UpdatedAt = want.CreatedAt.Add(time.Microsecond)
+	want.DueAt, want.ExpiresAt = want.CreatedAt.AddDate(100, 0, 0), want.CreatedAt.AddDate(290, 0, 0)
 	want.Outcome = bytes.Repeat([]byte("\x00\xfe2"), 1<<20)
-	var seen mcptasks.Record
-	updated := s.update(want.ID, func(e *mcptasks.Edit) { seen, e.Record = e.Record, want })
+	var seen driver.Record
+	updated := s.update(want, func(e *driver.Edit) { seen, e.Record = e.Record, want })
 	s.same(before, seen, "an edit must see the stored record")
 	want.Version = 2
-	s.same(want, updated, "Update must return the edited record, one Version higher")
-	s.same(want, s.get(want.ID), "Update must write every field")
+	s.same(want, updated, "Update must return the record as the edit left it, one Version higher")
+	s.same(want, s.get(want), "Update must write every field")
 
-	page, err := s.b.List(s.Context(), mcptasks.Query{Namespace: namespace, Limit: 1})
-	require.NoError(s, err)
-	require.Len(s, page, 1)
-	want.Outcome = nil
-	s.same(want, page[0], "List must return every field but Outcome")
+	page := s.find(driver.Query{})
+	require.Len(s, page, 1, "Find must return the one record")
+	s.same(withoutOutcome(want), page[0], "Find must return every field but Outcome")
+}
+
+// longName returns 1 KiB that does not compress much, as a database might to fit it in an index.
+func longName() string {
+	var name string
+	for len(name) < 1<<10 {
+		name += rand.Text()
+	}
+	return name[:1<<10]
+}
+
+func (s suite) longNames() {
+	rec := newRecord(longName())
+	rec.Namespace, rec.ID, rec.Tool, rec.JoinKey = longName(), longName(), longName(), longName()[:64]
+	rec.Phase, rec.Stage, rec.Place = driver.PhaseParked, driver.StageQueued, driver.PlaceWanted
+	w := s.startWatch(s.b, rec.Namespace)
+	rec = s.create(rec, "entry")
+	w.expect(rec, "Watch must report long names whole")
+	id, err := s.b.NextInLine(s.Context(), rec.Namespace, rec.Tool, 1)
+	require.NoError(s, err, "NextInLine")
+	assert.Equal(s, rec.ID, id, "NextInLine must take long names")
+
+	s.update(rec, func(e *driver.Edit) { enter(e, driver.PhaseQueued); e.Record.Place = driver.PlaceTaken })
+	rec = s.move(rec, driver.PhaseHeld, time.Hour)
+	require.NoError(s, s.a.AppendJournal(s.Context(), rec.Namespace, rec.ID, rec.Epoch, []byte("step")), "AppendJournal")
+	s.write(rec, 0, "output")
+	rec = s.end(rec)
+	s.same(rec, s.get(rec), "Get must return long names whole")
+	page, err := s.b.Find(s.Context(), driver.Query{Namespace: rec.Namespace, Owner: rec.Owner, Tool: rec.Tool, Limit: 2})
+	require.NoError(s, err, "Find")
+	assert.Equal(s, idsOf(rec), idsOf(page...), "Find must take long names")
 }
 
 func (s suite) clock() {
+	before := s.now()
 	rec := newRecord("")
 	rec.CreatedAt = rec.CreatedAt.AddDate(-1, 0, 0)
-	rec.UpdatedAt, rec.DueAt = rec.CreatedAt, rec.CreatedAt.Add(time.Hour)
+	rec.UpdatedAt, rec.DueAt = rec.CreatedAt.Add(time.Second), rec.CreatedAt.Add(time.Hour)
 	rec = s.create(rec)
-	assert.WithinDuration(s, time.Now(), rec.CreatedAt, time.Minute, "CreatedAt must be the store's time")
+	assert.WithinRange(s, rec.CreatedAt, before, s.now(), "CreatedAt must be the store's time")
+	assert.Equal(s, time.Second, rec.UpdatedAt.Sub(rec.CreatedAt), "UpdatedAt must move with CreatedAt")
 	assert.Equal(s, time.Hour, rec.DueAt.Sub(rec.CreatedAt), "DueAt must move with CreatedAt")
+	s.same(rec, s.get(rec), "Create must store the times that it returns")
 
 	var now time.Time
-	s.update(rec.ID, func(e *mcptasks.Edit) { now = e.Now })
-	assert.WithinRange(s, now, rec.CreatedAt, rec.CreatedAt.Add(time.Minute), "Edit.Now must be the store's time")
+	s.update(rec, func(e *driver.Edit) { now = e.Now })
+	assert.WithinRange(s, now, before.Add(-time.Second), s.now(), "Edit.Now must be the store's time, or a moment before it")
+	assert.Zero(s, now.Nanosecond()%1000, "Edit.Now must be whole microseconds, so that it can be stored")
+	s.eventually("the store's clock must advance", func() bool { return s.now().After(before) })
 }
 
-// absent checks that no method finds a record.
-func (s suite) absent(namespace, id string) {
+// absent checks that no method finds a record, or writes to it.
+func (s suite) absent(rec driver.Record, why string) {
 	s.Helper()
-	_, err := s.b.Get(s.Context(), namespace, id)
-	require.ErrorIs(s, err, mcptasks.ErrNotFound, "Get")
-	_, err = s.b.Update(s.Context(), namespace, id, func(*mcptasks.Edit) error { return errors.New("edit was called") })
-	require.ErrorIs(s, err, mcptasks.ErrNotFound, "Update")
-	_, err = s.b.Journal(s.Context(), namespace, id, 0)
-	require.ErrorIs(s, err, mcptasks.ErrNotFound, "Journal")
-	renewed, err := s.b.Renew(s.Context(), namespace, []mcptasks.Stamp{{ID: id, Epoch: 1}}, time.Hour)
-	require.NoError(s, err)
-	assert.Empty(s, renewed, "Renew")
-	page, err := s.b.List(s.Context(), mcptasks.Query{Namespace: namespace, Limit: 10})
-	require.NoError(s, err)
-	assert.Empty(s, page, "List")
+	ctx := s.Context()
+	_, err := s.b.Get(ctx, rec.Namespace, rec.ID)
+	require.ErrorIs(s, err, driver.ErrNotFound, "Get of a record that %s", why)
+	for _, store := range []driver.Store{s.a, s.b} { // a may remember having written it
+		_, err = store.Update(ctx, rec.Namespace, rec.ID, func(*driver.Edit) error { return errors.New("the edit's error") })
+		require.ErrorIs(s, err, driver.ErrNotFound, "a failing Update of a record that %s", why)
+		_, err = store.Update(ctx, rec.Namespace, rec.ID, func(*driver.Edit) error { return nil })
+		require.ErrorIs(s, err, driver.ErrNotFound, "Update of a record that %s", why)
+	}
+	err = s.b.AppendJournal(ctx, rec.Namespace, rec.ID, rec.Epoch, []byte("late"))
+	require.ErrorIs(s, err, driver.ErrNotHeld, "AppendJournal to a record that %s", why)
+	_, _, err = s.b.Journal(ctx, rec.Namespace, rec.ID, 0, 100)
+	require.ErrorIs(s, err, driver.ErrNotFound, "Journal of a record that %s", why)
+	s.write(rec, 1000, "late")
+	for _, maxBytes := range []int{0, 100} {
+		_, err = s.b.Output(ctx, rec.Namespace, rec.ID, 0, maxBytes)
+		require.ErrorIs(s, err, driver.ErrNotFound, "Output of a record that %s", why)
+	}
+	renewed, err := s.b.Renew(ctx, rec.Namespace, leasesOf(rec), time.Hour)
+	require.NoError(s, err, "Renew")
+	assert.Empty(s, renewed, "Renew of a record that %s", why)
+	for _, q := range []driver.Query{
+		{}, {Owner: rec.Owner}, {Tool: rec.Tool}, {Stages: []driver.Stage{rec.Stage}}, {ShortID: rec.ID[:driver.ShortIDBytes]},
+		{Due: driver.DueUnfinished, Within: 24 * time.Hour}, {Due: driver.DueEnded, Within: 24 * time.Hour},
+	} {
+		q.Namespace, q.Limit = rec.Namespace, 100
+		page, err := s.b.Find(ctx, q)
+		require.NoError(s, err, "Find")
+		assert.NotContains(s, idsOf(page...), rec.ID, "Find of a record that %s, with %+v", why, q)
+	}
 }
 
-func (s suite) missing() { s.absent(namespace, newRecord("").ID) }
+func (s suite) missing() {
+	s.absent(newRecord("ann"), "was never created")
+	rec := newRecord("ann")
+	rec.ID = "lower-case-id"
+	s.create(rec)
+	rec.ID = "LOWER-CASE-ID"
+	s.absent(rec, "has another's ID in capitals")
+}
 
 func (s suite) namespaces() {
-	s.absent("", s.create(newRecord("ann")).ID)
-	other := newRecord("ann")
-	other.Namespace = ""
-	_, err := s.b.Create(s.Context(), other, nil, mcptasks.Quota{Total: 1, PerOwner: 1})
-	require.NoError(s, err, "a quota must count its own namespace only")
-}
+	ctx, ours := s.Context(), newRecord("ann")
+	ours.JoinKey = "key"
+	theirs := ours
+	theirs.Namespace, theirs.Message = "", "theirs"
+	s.create(ours, "our entry")
+	s.write(ours, 0, "our output")
+	s.update(ours, func(e *driver.Edit) { e.Record.Place = driver.PlaceTaken })
+	s.end(s.create(newRecord("ann")))
+	s.wanting("bo")
+	s.announce(driver.Process{Name: "ours"}, time.Hour)
 
-func (s suite) failedEdit() {
-	rec, refusal := s.create(newRecord(""), []byte("kept")), errors.New("refused")
-	_, err := s.a.Update(s.Context(), namespace, rec.ID, func(e *mcptasks.Edit) error {
-		e.Record.Message, e.ClearJournal, e.Append = "changed", true, [][]byte{[]byte("added")}
-		return refusal
-	})
-	require.ErrorIs(s, err, refusal, "Update must return the edit's error")
-	s.same(rec, s.get(rec.ID), "the record must be unchanged")
-	assert.Equal(s, []string{"kept"}, s.entries(rec.ID, 0), "the journal must be unchanged")
-}
-
-// race calls f from n goroutines, half of them on each handle.
-func (s suite) race(n int, f func(i int, store mcptasks.Store)) {
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() { f(i, []mcptasks.Store{s.a, s.b}[i%2]) })
+	s.absent(theirs, "is in another namespace")
+	counts, err := s.b.Counts(ctx, "")
+	require.NoError(s, err, "Counts")
+	endings, err := s.b.Endings(ctx, "", time.Time{})
+	require.NoError(s, err, "Endings")
+	usage, err := s.b.Usage(ctx, "", "ann")
+	require.NoError(s, err, "Usage")
+	processes, err := s.b.Processes(ctx, "")
+	require.NoError(s, err, "Processes")
+	id, err := s.b.NextInLine(ctx, "", tool, 10)
+	require.NoError(s, err, "NextInLine")
+	for method, answer := range map[string]any{"Counts": counts, "Endings": endings, "Usage": usage, "Processes": processes, "NextInLine": id} {
+		assert.Empty(s, answer, "%s must keep to its namespace", method)
 	}
-	wg.Wait()
+
+	ours = s.get(ours)
+	one := driver.Quota{Total: 1, PerOwner: 1}
+	theirs, err = s.b.Create(ctx, theirs, nil, one)
+	require.NoError(s, err, "IDs, keys and quotas must be those of one namespace")
+	assert.Empty(s, s.journal(theirs), "a journal must be that of one namespace")
+	require.NoError(s, s.take(s.b, theirs, one), "places must be those of one namespace")
+	assert.Empty(s, s.output(theirs, 0, 100).Chunks, "output must be that of one namespace")
+	s.update(theirs, func(e *driver.Edit) { enter(e, driver.PhaseEnded); e.ClearJournal = true })
+	s.eraseNow(ours)
+	s.get(theirs)
+	require.NoError(s, s.a.Erase(ctx, "", idsOf(theirs)), "Erase")
+	s.same(ours, s.get(ours), "a write must keep to its namespace")
+	assert.Equal(s, []string{"our entry"}, s.journal(ours), "a write must keep to its namespace")
+	assert.Equal(s, []string{"our output"}, textsOf(s.output(ours, 0, 100)), "a write must keep to its namespace")
 }
 
-func (s suite) atomicUpdate() {
-	const writers, rounds = 8, 10
-	rec := s.create(newRecord(""))
-	s.race(writers, func(_ int, store mcptasks.Store) {
-		for range rounds {
-			_, err := store.Update(s.Context(), namespace, rec.ID, func(e *mcptasks.Edit) error {
-				e.Append = [][]byte{{byte(e.Record.Progress)}}
-				e.Record.Progress++
-				return nil
-			})
-			assert.NoError(s, err)
+// badValues is for stores that put the writes of several callers into one transaction. They
+// may take a bad value or refuse it.
+func (s suite) badValues() {
+	s.race(32, func(i int, store driver.Store) {
+		rec, message, bad := newRecord("ann"), "fine", i%8 >= 6
+		if bad {
+			message = "NUL \x00 and invalid \xff"
+		}
+		_, err := store.Create(s.Context(), rec, nil, roomy)
+		assert.NoError(s, err, "a good Create must not fail for another caller's value")
+		_, updateErr := store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
+			if e.Record.Message = message; bad {
+				e.Record.Progress = math.NaN()
+			}
+			return nil
+		})
+		rec = newRecord(message)
+		_, createErr := store.Create(s.Context(), rec, nil, roomy)
+		if !bad {
+			assert.NoError(s, errors.Join(updateErr, createErr), "a good write must not fail for another caller's value")
 		}
 	})
-	assert.EqualValues(s, writers*rounds, s.get(rec.ID).Progress, "no update may be lost")
-	assert.EqualValues(s, writers*rounds+1, s.get(rec.ID).Version, "each update must raise Version by one")
-	entries := s.entries(rec.ID, 0)
-	require.Len(s, entries, writers*rounds, "each update must append once")
-	for i, entry := range entries {
-		require.EqualValues(s, i, entry[0], "the journal must be written with its record")
-	}
+	assert.Len(s, s.find(driver.Query{Owner: "fine"}), 24, "each good write must be kept")
+	assert.Len(s, s.find(driver.Query{Owner: "ann"}), 32, "a bad value must not hide other records")
 }
 
-func (s suite) entries(id string, skip int) []string {
-	s.Helper()
-	journal, err := s.b.Journal(s.Context(), namespace, id, skip)
-	require.NoError(s, err, "Journal")
-	var entries []string
-	for _, entry := range journal {
-		entries = append(entries, string(entry))
+func (s suite) unique() {
+	first := newRecord("ann")
+	first.JoinKey, first.JoinCall = "key", "first call"
+	first = s.create(first, "first")
+	sameID, sameKey := newRecord("bo"), newRecord("bo")
+	sameID.ID, sameKey.JoinKey = first.ID, "key"
+	refused := func(rec driver.Record, rule string) {
+		s.Helper()
+		for _, quota := range []driver.Quota{roomy, {}} {
+			got, err := s.b.Create(s.Context(), rec, entriesOf("second"), quota)
+			require.ErrorIs(s, err, driver.ErrExists, "%s, whatever the quota", rule)
+			s.same(withoutOutcome(first), got, "Create must return the record that exists, without its Outcome")
+		}
+		assert.Equal(s, idsOf(first), idsOf(s.find(driver.Query{})...), "a refused Create must write nothing")
+		assert.Equal(s, []string{"first"}, s.journal(first), "a refused Create must write nothing")
 	}
-	return entries
+	refused(sameID, "an ID must be unique")
+	refused(sameKey, "a JoinKey must be unique")
+	first = s.end(first)
+	refused(sameID, "an ended record must keep its ID")
+	refused(sameKey, "an ended record must keep its JoinKey")
+
+	s.update(first, func(e *driver.Edit) { e.Record.JoinKey = "" })
+	_, err := s.b.Create(s.Context(), sameKey, nil, roomy)
+	require.NoError(s, err, "a JoinKey must be free once it is cleared")
+	s.expire(sameKey)
+	sameKey.ID = newRecord("").ID
+	_, err = s.b.Create(s.Context(), sameKey, nil, roomy)
+	require.NoError(s, err, "the JoinKey of an expired record must be free")
+	s.purgeUpTo(10)
+	sameKey.ID = newRecord("").ID
+	_, err = s.b.Create(s.Context(), sameKey, nil, roomy)
+	require.ErrorIs(s, err, driver.ErrExists, "purging a key's former record must not free it")
 }
 
-func (s suite) journal() {
-	assert.Empty(s, s.entries(s.create(newRecord("")).ID, 0), "a journal may be empty")
-	id := s.create(newRecord(""), []byte("z"), []byte("\x00")).ID
-	s.update(id, func(e *mcptasks.Edit) { e.Append = [][]byte{[]byte("b"), []byte("a")} })
-	s.update(id, func(*mcptasks.Edit) {})
-	assert.Equal(s, []string{"z", "\x00", "b", "a"}, s.entries(id, 0))
-	assert.Equal(s, []string{"a"}, s.entries(id, 3), "skip counts entries")
-	assert.Empty(s, s.entries(id, 9), "skipping past the end is no error")
-
-	s.update(id, func(e *mcptasks.Edit) { e.ClearJournal, e.Append = true, [][]byte{[]byte("x"), []byte("y")} })
-	assert.Equal(s, []string{"y"}, s.entries(id, 1), "a cleared journal counts from its new start")
+func (s suite) uniqueRace() {
+	for round := range 6 {
+		var created atomic.Int64
+		ids := make([]string, 12)
+		s.race(len(ids), func(i int, store driver.Store) {
+			rec := newRecord(fmt.Sprint("owner ", i%3))
+			if round%2 == 0 {
+				rec.ID = fmt.Sprint("id ", round)
+			} else {
+				rec.JoinKey = fmt.Sprint("key ", round)
+			}
+			// There is room for just one, so a store that looks at the quota first is caught too.
+			got, err := store.Create(s.Context(), rec, nil, driver.Quota{Total: round + 1, PerOwner: round + 1})
+			if ids[i] = got.ID; err == nil {
+				created.Add(1)
+			} else {
+				assert.ErrorIs(s, err, driver.ErrExists, "a caller that loses the race must be told of the winner")
+			}
+		})
+		require.EqualValues(s, 1, created.Load(), "exactly one caller must create the record")
+		for _, id := range ids {
+			require.Equal(s, ids[0], id, "every caller must get the same record")
+		}
+	}
 }
 
 func (s suite) quota() {
-	create := func(owner string) (mcptasks.Record, error) {
-		return s.b.Create(s.Context(), newRecord(owner), nil, mcptasks.Quota{Total: 4, PerOwner: 1})
+	create := func(owner string) error {
+		_, err := s.b.Create(s.Context(), newRecord(owner), nil, driver.Quota{Total: 4, PerOwner: 1})
+		return err
 	}
 	first := s.create(newRecord("ann"))
-	s.move(first.ID, mcptasks.PhaseOpen, -time.Hour)
-	_, err := create("ann")
-	require.ErrorIs(s, err, mcptasks.ErrLimit, "an overdue record still counts against its owner")
-	for _, owner := range []string{"bo", "", ""} {
-		_, err = create(owner)
-		require.NoError(s, err, "PerOwner applies to each owner, and not to records without one")
+	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen} {
+		s.move(first, phase, -time.Hour)
+		err := create("ann")
+		require.ErrorIs(s, err, driver.ErrLimit, "an overdue record that is %s must count against its owner", phase)
+		require.ErrorContains(s, err, "1 unfinished tasks per owner", "the error must be that of Quota.Check")
 	}
-	_, err = create("cy")
-	require.ErrorIs(s, err, mcptasks.ErrLimit, "Total applies to all")
-	assert.Len(s, s.list(mcptasks.Query{}), 4, "a refused record must not be stored")
+	for _, owner := range []string{"bo", "", ""} {
+		require.NoError(s, create(owner), "PerOwner must apply to each owner, and not to records without one")
+	}
+	require.ErrorIs(s, create("cy"), driver.ErrLimit, "Total must apply to all")
+	require.ErrorIs(s, create(""), driver.ErrLimit, "Total must apply to records without an owner")
+	assert.Len(s, s.find(driver.Query{}), 4, "a refused record must not be stored")
 
-	s.move(first.ID, mcptasks.PhaseEnded, time.Hour)
-	_, err = create("ann")
-	require.NoError(s, err, "an ended record must not count")
+	s.move(first, driver.PhaseEnded, 0)
+	require.NoError(s, create("ann"), "an ended record must not count, even if it is due")
+	s.update(first, func(e *driver.Edit) { e.Record.DueAt = time.Time{} })
+	s.eraseNow(first)
+	require.ErrorIs(s, create("cy"), driver.ErrLimit, "a record must give its room back only once")
 }
 
 func (s suite) quotaRace() {
-	var total int64
+	var accepted atomic.Int64
 	for _, round := range []struct {
-		owner string
+		owner func(i int) string
 		want  int64
-	}{{"ann", 5}, {"", 12}} {
-		var accepted atomic.Int64
-		s.race(32, func(_ int, store mcptasks.Store) {
-			_, err := store.Create(s.Context(), newRecord(round.owner), nil, mcptasks.Quota{Total: 12, PerOwner: 5})
+	}{
+		{func(int) string { return "ann" }, 5},
+		{func(i int) string { return fmt.Sprint("owner ", i) }, 12},
+	} {
+		s.race(32, func(i int, store driver.Store) {
+			_, err := store.Create(s.Context(), newRecord(round.owner(i)), nil, driver.Quota{Total: 12, PerOwner: 5})
 			if err == nil {
 				accepted.Add(1)
 			} else {
-				assert.ErrorIs(s, err, mcptasks.ErrLimit)
+				assert.ErrorIs(s, err, driver.ErrLimit, "a caller that loses the race must be told of the limit")
 			}
 		})
-		total += accepted.Load()
-		assert.Equal(s, round.want, total, "exactly the quota must be accepted")
-	}
-}
-
-func (s suite) expiry() {
-	id := s.create(newRecord("ann"), []byte("entry")).ID
-	s.move(id, mcptasks.PhaseEnded, 0)
-	s.absent(namespace, id)
-}
-
-func (s suite) purge() {
-	for range 5 {
-		s.move(s.create(newRecord("ann"), []byte("entry")).ID, mcptasks.PhaseEnded, -time.Second)
-	}
-	kept := []string{
-		s.move(s.create(newRecord("ann")).ID, mcptasks.PhaseEnded, time.Hour).ID,
-		s.move(s.create(newRecord("ann")).ID, mcptasks.PhaseHeld, -time.Hour).ID,
-		s.update(s.create(newRecord("ann")).ID, func(e *mcptasks.Edit) {
-			e.Record.Phase, e.Record.DueAt = mcptasks.PhaseEnded, time.Time{}
-		}).ID,
-	}
-	for _, want := range []int{3, 2, 0} {
-		purged, err := s.b.Purge(s.Context(), 3)
-		require.NoError(s, err)
-		assert.Equal(s, want, purged, "Purge must delete up to its limit, and count what it deleted")
-	}
-	assert.ElementsMatch(s, kept, s.list(mcptasks.Query{}), "unfinished, retained and never-due records must stay")
-
-	for range 7 {
-		kept = append(kept, s.create(newRecord("ann")).ID)
-	}
-	for _, id := range kept {
-		assert.Equal(s, id, s.get(id).ID, "new records may take the room of purged ones, but of no other")
+		assert.Equal(s, round.want, accepted.Load(), "exactly the quota must be accepted")
 	}
 }

@@ -1,4 +1,5 @@
-// Package async holds the few tools for goroutines that the module's parts share.
+// Package async holds the few tools for goroutines that the module's parts share. Each
+// lets fake time pass in tests while somebody waits for it.
 package async
 
 import (
@@ -8,12 +9,12 @@ import (
 	"time"
 )
 
-// A Group counts goroutines. Unlike a [sync.WaitGroup], it may grow from zero
-// while someone waits, and the wait can be given up.
+// A Group counts goroutines. Unlike a [sync.WaitGroup], it may grow from zero while
+// someone waits, and the wait can be given up.
 type Group struct {
 	mu   sync.Mutex
 	n    int
-	idle chan struct{} // made by a waiter; closed when n reaches zero
+	idle chan struct{} // made by a waiter, and closed when n reaches zero
 }
 
 // Go runs f on a goroutine of the group.
@@ -70,10 +71,65 @@ type Wakeup chan struct{}
 func NewWakeup() Wakeup { return make(Wakeup, 1) }
 
 // Raise never blocks, and does nothing on a nil Wakeup.
-func (s Wakeup) Raise() {
+func (s Wakeup) Raise() { Semaphore(s).TryTake() }
+
+// A Semaphore lets in as many goroutines at once as its capacity.
+type Semaphore chan struct{}
+
+// NewLock returns a Semaphore for one. It is for a lock that may be held for long, such as
+// across a call of the store.
+func NewLock() Semaphore { return make(Semaphore, 1) }
+
+// Take waits until there is room.
+func (s Semaphore) Take() { s <- struct{}{} }
+
+// TakeUnless is like Take, but reports false if ctx ends first.
+func (s Semaphore) TakeUnless(ctx context.Context) bool {
 	select {
 	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// TakeWithin is like TakeUnless, and also gives up after d.
+func (s Semaphore) TakeWithin(ctx context.Context, d time.Duration) bool {
+	if s.TryTake() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	return s.TakeUnless(ctx)
+}
+
+// TryTake is like Take, but reports false unless there is room now.
+func (s Semaphore) TryTake() bool {
+	select {
+	case s <- struct{}{}:
+		return true
 	default:
+		return false
+	}
+}
+
+// Release undoes a Take.
+func (s Semaphore) Release() { <-s }
+
+// Each calls f for all items, at most n at once, and returns when those calls have. It
+// starts no more once ctx has ended.
+func Each[T any](ctx context.Context, items []T, n int, f func(T)) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	running := make(Semaphore, n)
+	for _, item := range items {
+		if !running.TakeUnless(ctx) {
+			return
+		}
+		calls.Go(func() {
+			defer running.Release()
+			f(item)
+		})
 	}
 }
 
@@ -89,11 +145,19 @@ func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// Backoff returns the pause after a number of failures in a row, from 0: about
-// 50 ms, doubling to about 3 s, and spread so that callers do not return together.
+// Pause returns first, doubled some times, and then up to a quarter longer at random so that
+// callers do not return together. It is never more than longest.
+func Pause(first, longest time.Duration, doublings int) time.Duration {
+	for first = min(first, longest); doublings > 0 && first < longest; doublings-- {
+		first *= 2
+	}
+	return min(first+rand.N(first/4+1), longest)
+}
+
+// Backoff is the usual Pause after a number of failures in a row, counted from 0. It goes
+// from about 50 ms to about 3 s.
 func Backoff(failures int) time.Duration {
-	d := 50 * time.Millisecond << min(failures, 6)
-	return d*3/4 + rand.N(d/2)
+	return Pause(45*time.Millisecond, 4*time.Second, min(failures, 6))
 }
 
 // EndingWith returns a context derived from ctx that also ends when other does.
@@ -103,82 +167,26 @@ func EndingWith(ctx, other context.Context) (context.Context, context.CancelFunc
 	return ctx, func() { stop(); cancel() }
 }
 
-// A Turn is a lock that may be held for long, such as across a call of the store.
-// Unlike a [sync.Mutex], it lets fake time pass in tests while someone waits for it.
-type Turn chan struct{}
-
-// NewTurn returns a Turn that is free.
-func NewTurn() Turn { return make(Turn, 1) }
-
-// Take waits until the turn is free.
-func (t Turn) Take() { t <- struct{}{} }
-
-// TakeWithin is like Take, but reports false after d, or when ctx ends.
-func (t Turn) TakeWithin(ctx context.Context, d time.Duration) bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default: // most turns are free, and need no timer
-	}
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	select {
-	case t <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// TryTake takes the turn only if it is free.
-func (t Turn) TryTake() bool {
-	select {
-	case t <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-// Pass frees the turn.
-func (t Turn) Pass() { <-t }
-
-// Briefly gives wait a second, and reports whether that was enough. It is for
-// goroutines that have been told to end: what is left ignores its context.
+// Briefly gives wait a second, and reports whether that was enough. It is for goroutines
+// that have been told to end, so any that is left ignores its context.
 func Briefly(wait func(context.Context) error) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	return wait(ctx) == nil
 }
 
-// Send takes a place in a channel that serves as a semaphore. It reports false if
-// ctx ended first.
-func Send(ctx context.Context, places chan<- struct{}) bool {
-	select {
-	case places <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// TrySend is like Send, but takes only a place that is free now.
-func TrySend(places chan<- struct{}) bool {
-	select {
-	case places <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
 // Aside calls f on another goroutine and waits for it. A stack hardly ever shrinks, so
 // this keeps one deep call from enlarging that of a goroutine that will live long.
 func Aside(f func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		f()
-	}()
-	<-done
+	var call sync.WaitGroup
+	call.Go(f)
+	call.Wait()
+}
+
+// Put sets a key of a map that may be nil.
+func Put[M ~map[string]V, V any](m *M, key string, value V) {
+	if *m == nil {
+		*m = M{}
+	}
+	(*m)[key] = value
 }

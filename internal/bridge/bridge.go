@@ -62,7 +62,6 @@ type Bridge struct {
 	values  context.Context
 	outbox  outbox
 	streams sseStreams
-	metas   memo[*wire.RequestMeta]
 	builtin atomic.Bool
 
 	firstRequest, noAdapter, wrongAdapter sync.Once

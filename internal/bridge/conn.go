@@ -39,17 +39,14 @@ type Conn struct {
 	// Asked holds the ids of our requests that await the client's response.
 	Asked sync.Map
 
-	// outlet and standing are set on HTTP, and ending on stdio. The outlet goes when its
+	// response and standing are set on HTTP, and ending on stdio. The response goes when its
 	// request ends, since a task's context keeps the Conn.
-	outlet   atomic.Pointer[outlet]
+	response atomic.Pointer[liveResponse]
 	standing *standingStreams
 	ending   func() Ending
 	closing  context.Context
 	// detours holds the stdio calls that are on their way round mcp-go's workers, by id.
 	detours sync.Map
-	// poll is a request that the adapter has decoded, and standIn what mcp-go gets instead.
-	poll    *Request
-	standIn string
 	// arrived is set when a request reaches the bridge's server.
 	arrived atomic.Bool
 	// reply is the placeholder of a Streamable HTTP request's reply.
@@ -116,7 +113,7 @@ var (
 // Middleware inside the adapter may keep it from that unbeknown to us, so a request that
 // has not left after a second goes out past mcp-go.
 func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
-	out := c.outlet.Load()
+	out := c.response.Load()
 	if out == nil || !onStreamableHTTP(ctx) || out.flushes && !out.wrapped {
 		if !c.Post(ctx, f) {
 			return ErrNotSent
@@ -164,7 +161,7 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		left = time.Until(deadline)
 	}
-	out := c.outlet.Load()
+	out := c.response.Load()
 	if out == nil || !onStreamableHTTP(ctx) {
 		return left
 	}
@@ -176,7 +173,7 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 
 // ShowsLife reports whether KeepAlive can send anything for the current request.
 func (c *Conn) ShowsLife(ctx context.Context) bool {
-	out := c.outlet.Load()
+	out := c.response.Load()
 	return out == nil || !onStreamableHTTP(ctx) || out.mayStream()
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -14,17 +13,15 @@ import (
 )
 
 // An httpAdapter stands around mcp-go's HTTP transport. It keeps the state of each
-// request in a Conn, a responseWriter and an outlet.
+// request in a Conn, a placeholderWriter and a liveResponse.
 type httpAdapter struct {
 	b      *Bridge
 	next   http.Handler
 	direct bool
 	// wrapped is set if middleware may stand between the adapter and mcp-go.
-	wrapped bool
-	// takesStandIn is set if next is sure to bring standInPoll to our hook.
-	takesStandIn bool
-	probe        streamingProbe
-	standing     standingStreams
+	wrapped  bool
+	probe    streamingProbe
+	standing standingStreams
 }
 
 // HTTP returns the adapter for mcp-go's Streamable HTTP or SSE server, with or
@@ -33,10 +30,8 @@ type httpAdapter struct {
 func HTTP(managed context.Context, b *Bridge, next http.Handler, direct bool) http.Handler {
 	a := &httpAdapter{b: b, next: next, direct: direct}
 	a.probe.next, a.standing.managed = next, managed
-	switch next := next.(type) {
-	case *server.StreamableHTTPServer:
-		a.takesStandIn = next.SupportsProtocolVersion(mcp.ProtocolVersion20260728)
-	case *server.SSEServer:
+	switch next.(type) {
+	case *server.StreamableHTTPServer, *server.SSEServer:
 	default:
 		a.wrapped = true
 	}
@@ -46,24 +41,18 @@ func HTTP(managed context.Context, b *Bridge, next http.Handler, direct bool) ht
 func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := &Conn{Bridge: a.b, Transport: ViaHTTP, Header: r.Header, standing: &a.standing, closing: a.standing.closingOf(webServerOf(r))}
 	body := r.Body
-	if (a.direct || a.takesStandIn) && mayBePoll(r, a.b) {
-		taken, poll := readPoll(r, conn)
-		switch {
-		case poll != nil && a.direct && answerDirectly(w, r, poll):
+	if a.direct && mayBeDirectPoll(r) {
+		taken, err := io.ReadAll(io.LimitReader(body, r.ContentLength+1)) // middleware may have made it longer
+		if err == nil && int64(len(taken)) == r.ContentLength && answerDirectly(r.Context(), w, conn, taken) {
 			return
-		case poll != nil && a.takesStandIn:
-			conn.poll, conn.standIn = poll, standInFor(poll)
-			body = readCloser{strings.NewReader(conn.standIn), body}
-		default:
-			body = readCloser{io.MultiReader(bytes.NewReader(taken), body), body}
 		}
+		body = readCloser{io.MultiReader(bytes.NewReader(taken), body), body}
 	}
-
-	out := newOutlet(w, r, &a.probe, a.wrapped)
-	conn.outlet.Store(out)
-	defer conn.outlet.Store(nil)
+	out := newLiveResponse(w, r, &a.probe, a.wrapped)
+	conn.response.Store(out)
+	defer conn.response.Store(nil)
 	defer out.close()
-	rw := &responseWriter{ResponseWriter: out, out: out, conn: conn, posted: r.Method == http.MethodPost}
+	rw := &placeholderWriter{ResponseWriter: out, out: out, conn: conn, posted: r.Method == http.MethodPost}
 	ctx := conn.In(r.Context())
 	listens := r.Header.Get(mcp.HeaderMethod) == string(mcp.MethodSubscriptionsListen)
 	if listens {
@@ -78,7 +67,7 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	r = r.WithContext(ctx)
 	r.Body = body
-	if rw.posted && body != nil && conn.poll == nil && !conn.modern() {
+	if rw.posted && body != nil && !conn.modern() {
 		rw.request = answerBody{ReadCloser: body, size: r.ContentLength, limit: a.b.answerBytes}
 		r.Body = &rw.request
 	}
@@ -99,10 +88,10 @@ type readCloser struct {
 	io.Closer
 }
 
-// A responseWriter replaces placeholders in a response.
-type responseWriter struct {
+// A placeholderWriter replaces placeholders in a response.
+type placeholderWriter struct {
 	http.ResponseWriter
-	out     *outlet // the same
+	out     *liveResponse // the same
 	conn    *Conn
 	posted  bool
 	request answerBody
@@ -114,7 +103,7 @@ type responseWriter struct {
 	events *rewriter
 }
 
-type flushingWriter struct{ *responseWriter }
+type flushingWriter struct{ *placeholderWriter }
 
 func (w flushingWriter) Flush() {
 	if w.body == nil {
@@ -124,9 +113,9 @@ func (w flushingWriter) Flush() {
 }
 
 // Unwrap serves [http.ResponseController].
-func (w *responseWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *placeholderWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w *responseWriter) WriteHeader(status int) {
+func (w *placeholderWriter) WriteHeader(status int) {
 	if w.body != nil || status < http.StatusOK {
 		w.ResponseWriter.WriteHeader(status)
 		return
@@ -163,7 +152,7 @@ func (w *responseWriter) WriteHeader(status int) {
 	}
 }
 
-func (w *responseWriter) Write(p []byte) (int, error) {
+func (w *placeholderWriter) Write(p []byte) (int, error) {
 	if w.body == nil {
 		w.WriteHeader(http.StatusOK)
 	}
@@ -175,7 +164,7 @@ func (w *responseWriter) Write(p []byte) (int, error) {
 }
 
 // finish forgets a reply that was never written, unless the client can resume the stream.
-func (w *responseWriter) finish() {
+func (w *placeholderWriter) finish() {
 	if w.events != nil {
 		_ = w.events.close() // fails only if the client has gone
 	}

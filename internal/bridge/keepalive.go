@@ -19,9 +19,9 @@ const beatInterval = 4 * time.Second
 // stop is called. It repeats the progress of meter, which may be nil, and on HTTP
 // otherwise sends a comment.
 func (c *Conn) KeepAlive(ctx context.Context, meter *Meter) (stop func()) {
-	out := c.outlet.Load()
+	out := c.response.Load()
 	if stream := c.Bridge.streams.of(ctx); stream != nil {
-		out = stream.outlet.Load()
+		out = stream.response.Load()
 	}
 	if out != nil {
 		out.takeOverDeadline()
@@ -47,8 +47,8 @@ func (c *Conn) KeepAlive(ctx context.Context, meter *Meter) (stop func()) {
 // wants each number above the last, so all reports for a token pass through one
 // Meter, the tool's own and those that only show life. It may be used concurrently.
 type Meter struct {
-	turn async.Turn // held while a report is sent, and guards the rest
-	last wire.ProgressParams
+	writing async.Semaphore // held while a report is sent, and guards the rest
+	last    wire.ProgressParams
 	// begun is set once a report has been sent, and fresh until the next beat.
 	begun, fresh bool
 }
@@ -58,14 +58,14 @@ func NewMeter(token json.RawMessage) *Meter {
 	if token == nil {
 		return nil
 	}
-	return &Meter{turn: async.NewTurn(), last: wire.ProgressParams{Token: token}}
+	return &Meter{writing: async.NewLock(), last: wire.ProgressParams{Token: token}}
 }
 
 // RelateTo makes later reports name a 2025-11-25 task.
 func (m *Meter) RelateTo(taskID string) {
 	if m != nil {
-		m.turn.Take()
-		defer m.turn.Pass()
+		m.writing.Take()
+		defer m.writing.Release()
 		m.last.Meta = wire.RelatedTo(taskID)
 	}
 }
@@ -74,8 +74,8 @@ func (m *Meter) RelateTo(taskID string) {
 // A nil Meter sends nothing.
 func (m *Meter) Report(done, total float64, message string, send func(wire.ProgressParams)) {
 	if m != nil {
-		m.turn.Take()
-		defer m.turn.Pass()
+		m.writing.Take()
+		defer m.writing.Release()
 		m.report(wire.Finite(done), wire.Finite(total), message, send)
 	}
 }
@@ -95,10 +95,10 @@ func (m *Meter) report(done, total float64, message string, send func(wire.Progr
 
 // repeat sends the last report again, unless there has been one since it was last called.
 func (m *Meter) repeat(ctx context.Context, send func(wire.Frame)) {
-	if m == nil || !m.turn.TryTake() {
+	if m == nil || !m.writing.TryTake() {
 		return
 	}
-	defer m.turn.Pass()
+	defer m.writing.Release()
 	if m.fresh || ctx.Err() != nil {
 		m.fresh = false
 		return

@@ -18,8 +18,7 @@ type Request struct {
 	Method mcp.MCPMethod `json:"method"`
 	Params wire.Params   `json:"params"`
 
-	ID any `json:"-"` // as mcp-go decoded it
-	// Meta is shared with other requests, and so read-only.
+	ID      any               `json:"-"` // as mcp-go decoded it
 	Meta    *wire.RequestMeta `json:"-"`
 	Conn    *Conn             `json:"-"`
 	message json.RawMessage
@@ -31,9 +30,6 @@ type Request struct {
 
 // parseRequest returns nil for a message that does not concern tasks.
 func parseRequest(ctx context.Context, conn *Conn, id any, message json.RawMessage) *Request {
-	if conn.poll != nil && string(message) == conn.standIn {
-		return conn.poll
-	}
 	// mcp-go refuses a body that these headers belie, so they spare most requests a decoding.
 	if method := mcp.MCPMethod(conn.Header.Get(mcp.HeaderMethod)); method != "" && conn.modern() && onStreamableHTTP(ctx) {
 		name, _ := mcp.DecodeHeaderValue(conn.Header.Get(mcp.HeaderName))
@@ -42,11 +38,11 @@ func parseRequest(ctx context.Context, conn *Conn, id any, message json.RawMessa
 		}
 	}
 	req := &Request{ID: id, Conn: conn, message: message}
-	_ = decode(message, req) // mcp-go has found it valid; params that is no object stays empty
+	_ = json.Unmarshal(message, req) // mcp-go has found it valid; params that is no object stays empty
 	if req.Params.Task == nil && !concernsTasks(ctx, conn.Bridge, req.Method, wire.Text(req.Params.Name)) {
 		return nil
 	}
-	req.Meta = conn.Bridge.metas.get(req.Params.Meta, wire.DecodeMeta)
+	req.Meta = wire.DecodeMeta(req.Params.Meta)
 	return req
 }
 
@@ -67,7 +63,7 @@ func (r *Request) IsAnswer() bool {
 
 // MayBeBuiltin reports whether the request may be left to mcp-go's own tasks.
 func (r *Request) MayBeBuiltin() bool {
-	return r.Conn.Bridge.HasBuiltinTasks() && !r.Meta.Modern && !r.IsAnswer() && r != r.Conn.poll
+	return r.Conn.Bridge.HasBuiltinTasks() && !r.Meta.Modern && !r.IsAnswer()
 }
 
 // TaskID returns params.taskId.

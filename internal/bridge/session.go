@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"runtime"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -95,7 +94,6 @@ func (s *Session) Introduce(client wire.Client) {
 // Pass takes a tools/call through the server, with all its checks, hooks and
 // middleware.
 func (s *Session) Pass(ctx context.Context, params json.RawMessage) mcp.JSONRPCMessage {
-	growStack()
 	s.size = len(params)
 	return s.pass(ctx, s.bridge.Server, callID(ctx), mcp.MethodToolsCall, params)
 }
@@ -109,15 +107,6 @@ func (s *Session) PassAgain(ctx context.Context) mcp.JSONRPCMessage {
 // that was only to be checked, having found nothing else against it.
 func (s *Session) passedChecks(response mcp.JSONRPCMessage) bool {
 	return s.execution != nil && s.found.Load() && wire.ErrorIn(response).Code == mcp.METHOD_NOT_FOUND
-}
-
-// growStack gives a new goroutine the stack that mcp-go's frames will need, in one
-// step and while there is little on it to move.
-//
-//go:noinline
-func growStack() {
-	var frame [10 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 // SessionID is that of the client's own session.

@@ -81,7 +81,7 @@ func (c *Conn) Push(ctx context.Context, f wire.Frame) bool {
 	if c.Transport != ViaHTTP {
 		return c.Post(ctx, f)
 	}
-	out := c.outlet.Load()
+	out := c.response.Load()
 	return out != nil && out.insert(f)
 }
 

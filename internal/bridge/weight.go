@@ -1,8 +1,6 @@
 package bridge
 
 import (
-	"math/bits"
-
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
@@ -16,30 +14,20 @@ func weigh(req *mcp.CallToolRequest) int {
 	return weight
 }
 
-// weighValue follows how Go lays out what package json decodes into an any.
-func weighValue(value any) (weight int) {
-	const word, pair = 8, 16 // a string's header and an interface are pairs
+// weighValue is roughly what package json's decoding of a value into an any takes up.
+func weighValue(value any) int {
+	weight := 32
 	switch value := value.(type) {
-	case float64:
-		return word
 	case string:
-		return pair + len(value)
+		weight += len(value)
 	case []any:
-		weight = 3*word + cap(value)*pair
 		for _, item := range value {
 			weight += weighValue(item)
 		}
 	case map[string]any:
-		weight = 6 * word
-		if len(value) > 0 { // slots come in powers of two from 8, and larger tables stay an eighth empty
-			slots := 8
-			if len(value) > slots {
-				slots = 1 << bits.Len(uint(len(value)*8/7))
-			}
-			weight += slots * (2*pair + word/2)
-		}
+		weight += 256
 		for key, member := range value {
-			weight += len(key) + weighValue(member)
+			weight += 32 + len(key) + weighValue(member)
 		}
 	}
 	return weight

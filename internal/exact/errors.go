@@ -10,7 +10,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -36,9 +35,6 @@ type Error struct {
 	Timeout   *bool                    `json:"timeout,omitempty"`
 	Temporary *bool                    `json:"temporary,omitempty"`
 	RPC       *mcp.JSONRPCErrorDetails `json:"rpc,omitempty"`
-
-	// claims is set, until it is stored, if the original has an Is method.
-	claims bool
 }
 
 // sentinels are those that errors of other types claim to be.
@@ -55,6 +51,9 @@ func Record(err error, own ...error) *Error {
 
 //nolint:errorlint // this link alone
 func record(err error, asked []error, links *int) (e *Error) {
+	if standIn, ok := err.(interface{ Recorded() *Error }); ok {
+		err = standIn.Recorded()
+	}
 	*links--
 	e = &Error{Type: typeName(reflect.TypeOf(err))}
 	defer func() { _ = recover() }() // a method of the user's panicked; keep what there is
@@ -86,10 +85,9 @@ func record(err error, asked []error, links *int) (e *Error) {
 //nolint:errorlint // this link alone
 func (e *Error) ask(err error, asked []error) {
 	if claims, ok := err.(interface{ Is(error) bool }); ok {
-		e.claims = true
 		for _, sentinel := range asked {
 			if claims.Is(sentinel) {
-				e.Alike = append(e.Alike, sentinelName(sentinel))
+				e.Alike = append(e.Alike, Name(sentinel))
 			}
 		}
 	}
@@ -112,26 +110,31 @@ func (e *Error) ask(err error, asked []error) {
 	}
 }
 
-// Claimant returns the type of a link, if any, whose Is method may know sentinels that
-// the standard library does not.
-func (e *Error) Claimant() string {
-	root, _, _ := strings.Cut(strings.TrimLeft(e.Type, "*"), "/")
-	if domain := strings.Contains(root, ".") && strings.Contains(e.Type, "/"); e.claims && (domain || strings.HasPrefix(root, "main.")) {
-		return e.Type
-	}
-	for _, inner := range e.Wraps {
-		if claimant := inner.Claimant(); claimant != "" {
-			return claimant
-		}
-	}
-	return ""
+// Name is how an error is known in another process: by its type and its text.
+func Name(err error) (name string) {
+	name = typeName(reflect.TypeOf(err))
+	defer func() { _ = recover() }() // one that only serves as a pattern may have no text
+	return name + ": " + err.Error()
 }
 
-func sentinelName(err error) string { return typeName(reflect.TypeOf(err)) + ": " + err.Error() }
+// Lost names a field of an error that errors.As would not give back from its record, if there is
+// one, and reports whether the error has methods of its own that may rest on that.
+func Lost(err reflect.Value) (field string, inMethods bool) {
+	found := losses{skipErrors: true}
+	found.walk(err)
+	for i := 0; found.field != "" && i < err.NumMethod(); i++ {
+		usual := []string{"Error", "Unwrap", "Is", "As", "Timeout", "Temporary", "Format", "String", "JSONRPCError"}
+		inMethods = inMethods || !slices.Contains(usual, err.Type().Method(i).Name)
+	}
+	return found.field, inMethods
+}
 
 func typeName(t reflect.Type) string {
 	if t.Kind() == reflect.Pointer {
 		return "*" + typeName(t.Elem())
+	}
+	if t == reflect.TypeFor[Hint]() {
+		return hintName
 	}
 	return t.PkgPath() + "." + t.Name()
 }
@@ -151,7 +154,7 @@ func (e *Error) Unwrap() []error {
 // another process.
 func (e *Error) Is(target error) (is bool) {
 	defer func() { _ = recover() }() // a method met a field that JSON did not bring back
-	if len(e.Alike) > 0 && slices.Contains(e.Alike, sentinelName(target)) {
+	if len(e.Alike) > 0 && slices.Contains(e.Alike, Name(target)) {
 		return true
 	}
 	if typeName(reflect.TypeOf(target)) != e.Type {

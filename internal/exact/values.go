@@ -30,6 +30,8 @@ func Encode(value any) (data []byte, unseen string, err error) {
 type losses struct {
 	text  bool
 	field string
+	// skipErrors leaves out the fields that hold errors, which are recorded as links of their own.
+	skipErrors bool
 }
 
 func encodesItself(t reflect.Type) bool {
@@ -58,7 +60,7 @@ func (l *losses) walk(v reflect.Value) {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			switch field := v.Type().Field(i); {
-			case field.Tag.Get("json") == "-", field.Anonymous && field.Type == reflect.PointerTo(v.Type()):
+			case l.skipErrors && field.Type == reflect.TypeFor[error](), field.Tag.Get("json") == "-", field.Anonymous && field.Type == reflect.PointerTo(v.Type()):
 			case field.IsExported(), field.Anonymous && field.Type.Kind() == reflect.Struct:
 				l.walk(v.Field(i))
 			case !v.Field(i).IsZero():

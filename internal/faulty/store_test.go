@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -32,7 +33,7 @@ func TestFaults(t *testing.T) {
 				defer cancel()
 				store := faulty.Wrap(mcptasks.NewMemoryStore(1 << 20))
 				say := func(message string) error {
-					_, err := store.Update(ctx, "", "a", func(e *mcptasks.Edit) error { e.Record.Message = message; return nil })
+					_, err := store.Update(ctx, "", "a", func(e *driver.Edit) error { e.Record.Message = message; return nil })
 					return err
 				}
 				seen := func() bool {
@@ -40,8 +41,8 @@ func TestFaults(t *testing.T) {
 					require.NoError(t, err)
 					return rec.Message == "hit"
 				}
-				store.InflictWhen(func(r mcptasks.Record) bool { return r.Message == "hit" }, c.fault, "Update")
-				_, err := store.Create(ctx, mcptasks.Record{ID: "a", Phase: mcptasks.PhaseOpen}, nil, mcptasks.Quota{Total: 1})
+				store.InflictWhen(func(r driver.Record) bool { return r.Message == "hit" }, c.fault, "Update")
+				_, err := store.Create(ctx, driver.Record{ID: "a", Phase: driver.PhaseOpen}, nil, driver.Quota{Total: 1})
 				require.NoError(t, err)
 				began := time.Now()
 				require.NoError(t, say("spared"))
@@ -56,17 +57,4 @@ func TestFaults(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestCatalogIsPassedOn(t *testing.T) {
-	store := faulty.Wrap(struct{ mcptasks.Catalog }{})
-	require.Implements(t, (*mcptasks.Catalog)(nil), store)
-	assert.NotImplements(t, (*mcptasks.Catalog)(nil), store.Plain())
-	assert.NotImplements(t, (*mcptasks.Catalog)(nil), faulty.Wrap(store.Plain()))
-
-	store.Plain().Inflict(faulty.Fails, "List", "Journal")
-	_, err := store.(mcptasks.Catalog).Find(t.Context(), mcptasks.Search{})
-	require.ErrorIs(t, err, faulty.ErrInjected)
-	_, _, err = store.(mcptasks.Catalog).JournalPage(t.Context(), "", "a", 0, 1)
-	require.ErrorIs(t, err, faulty.ErrInjected)
 }

@@ -3,6 +3,7 @@ package memstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sort"
 
@@ -30,7 +31,7 @@ func (s *Store) AppendJournal(_ context.Context, namespace, id string, epoch int
 	if !r.heldAt(epoch) {
 		return driver.ErrNotHeld
 	}
-	if err := s.makeRoomIn(r, int64(len(entry))); err != nil {
+	if err := s.makeRoomIn(r, int64(len(entry)), otherWrite); err != nil {
 		return err
 	}
 	r.journal.add(entry)
@@ -63,31 +64,46 @@ type output struct {
 
 func chunkBytes(c driver.Chunk) int64 { return int64(len(c.Data)) + 48 }
 
-// AppendOutput implements [driver.Store]. Where there is no room, a record loses its oldest chunks.
+// AppendOutput implements [driver.Store].
 func (s *Store) AppendOutput(_ context.Context, namespace string, chunks []driver.NewChunk) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range chunks {
-		r, err := s.space(namespace).find(c.ID, s.now())
-		if err != nil || r.epoch > c.Epoch+1 {
-			continue
-		}
-		r.output = cmp.Or(r.output, &output{})
-		out := r.output
-		at, repeated := slices.BinarySearchFunc(out.chunks, c.Offset, func(c driver.Chunk, offset int64) int { return cmp.Compare(c.Offset, offset) })
-		if repeated {
-			continue
-		}
-		out.chunks = slices.Insert(out.chunks, at, c.Chunk)
-		out.bytes += chunkBytes(c.Chunk)
-		s.resize(r, chunkBytes(c.Chunk))
-		for len(out.chunks) > 1 && (out.chunks[0].End() <= c.KeepFrom || s.makeRoom(r.owner, 0, moreOutput) != nil) {
-			out.bytes -= chunkBytes(out.chunks[0])
-			s.resize(r, -chunkBytes(out.chunks[0]))
-			out.chunks[0], out.chunks = driver.Chunk{}, out.chunks[1:]
+		if r, err := s.space(namespace).find(c.ID, s.now()); err == nil && r.epoch <= c.Epoch+1 {
+			s.appendChunk(r, c)
 		}
 	}
 	return nil
+}
+
+// appendChunk makes room by dropping the record's oldest chunks. If even all of them are not
+// enough it keeps them and leaves the new one out, so that the end of the output never goes back.
+func (s *Store) appendChunk(r *record, c driver.NewChunk) {
+	out := cmp.Or(r.output, &output{})
+	at, repeated := slices.BinarySearchFunc(out.chunks, c.Offset, func(c driver.Chunk, offset int64) int { return cmp.Compare(c.Offset, offset) })
+	if repeated {
+		return
+	}
+	growth := chunkBytes(c.Chunk)
+	drop := 0
+	for ; drop < at && out.chunks[drop].End() <= c.KeepFrom; drop++ {
+		growth -= chunkBytes(out.chunks[drop])
+	}
+	for ; growth > 0; drop++ {
+		err := s.makeRoomIn(r, growth, moreOutput)
+		if err == nil {
+			break
+		}
+		if drop == at || errors.Is(err, driver.ErrNotFound) {
+			return
+		}
+		growth -= chunkBytes(out.chunks[drop])
+	}
+	clear(out.chunks[:drop])
+	out.chunks = slices.Insert(out.chunks[drop:], at-drop, c.Chunk)
+	out.bytes += growth
+	r.output = out
+	s.resize(r, growth)
 }
 
 // Output implements [driver.Store].

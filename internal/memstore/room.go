@@ -16,13 +16,14 @@ const (
 )
 
 // makeRoom returns nil if the store and an owner may grow by some bytes, when their limits
-// are multiplied by slack. First it drops what it must of the records that are kept past their
-// retention: the owner's own if that is over its share, and then anyone's.
+// are multiplied by slack. First it drops what it must of the records that have expired, and
+// of those that are kept past their retention: the owner's own if that is over its share, and
+// then anyone's.
 func (s *Store) makeRoom(owner *owner, growth int64, slack float64) error {
 	share := s.maxBytes / 4
-	s.dropSpare(&owner.shelves, func() bool { return owner.name != "" && owner.bytes+growth > share })
+	s.dropSpare(owner.space, &owner.shelves, func() bool { return owner.name != "" && owner.bytes+growth > share })
 	for _, space := range s.spaces {
-		s.dropSpare(&space.all, func() bool { return s.bytes+growth > s.maxBytes })
+		s.dropSpare(space, &space.all, func() bool { return s.bytes+growth > s.maxBytes })
 	}
 	if owner.name != "" && float64(owner.bytes+growth) > slack*float64(share) {
 		return fmt.Errorf("%w: %d bytes per owner in the memory store", driver.ErrLimit, share)
@@ -34,21 +35,19 @@ func (s *Store) makeRoom(owner *owner, growth int64, slack float64) error {
 }
 
 // makeRoomIn is makeRoom for a record that is there, and may itself be dropped.
-func (s *Store) makeRoomIn(r *record, growth int64) error {
-	err := s.makeRoom(r.owner, growth, otherWrite)
+func (s *Store) makeRoomIn(r *record, growth int64, slack float64) error {
+	err := s.makeRoom(r.owner, growth, slack)
 	if r.owner.space.byID.get(r.id) == nil {
 		return driver.ErrNotFound
 	}
 	return err
 }
 
-func (s *Store) dropSpare(from *shelves, tooFull func() bool) {
-	for tooFull() {
-		oldest := from.spare.first()
-		if oldest.record == nil || oldest.at > s.now().UnixMicro() {
-			return
+func (s *Store) dropSpare(space *space, from *shelves, tooFull func() bool) {
+	for _, index := range []*timeIndex{&space.expiries, &from.spare} {
+		for tooFull() && index.len > 0 && index.first().at <= s.now().UnixMicro() {
+			s.remove(index.first().record)
 		}
-		s.remove(oldest.record)
 	}
 }
 

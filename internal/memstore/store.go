@@ -130,7 +130,7 @@ func (s *Store) Update(_ context.Context, namespace, id string, edit func(*drive
 	next.journal.add(e.Append...)
 	// A short message always fits, so that a task can end and say why.
 	if growth := next.size() - r.size(); growth > 8<<10 || growth > 0 && len(e.Append) > 0 {
-		if err := s.makeRoomIn(r, growth); err != nil {
+		if err := s.makeRoomIn(r, growth, otherWrite); err != nil {
 			return driver.Record{}, err
 		}
 	}

@@ -104,31 +104,26 @@ func TestModelFindsTheIDThatItLost(t *testing.T) {
 		}
 		return nil
 	})
-	for name, wrap := range map[string]func(mcptasks.Store) mcptasks.Store{
-		"a catalog":     func(s mcptasks.Store) mcptasks.Store { return s },
-		"another store": func(s mcptasks.Store) mcptasks.Store { return faulty.Wrap(s).Plain() },
-	} {
-		bubble(t, name, func(t *testing.T) {
-			w := newWorld(t, fallbackOf(0, hide, mcptasks.WithStore(wrap(mcptasks.NewMemoryStore(1<<20))), server.WithInputSchemaValidation())...)
-			ann, anonymous := w.peer(legacy), w.peer(modern)
-			var ids []string
-			for range 12 {
-				ids = slices.Insert(ids, 0, ann.start("sleep", obj{"seconds": 500}))
-				pass(time.Second)
-			}
-			ann.start("ask", obj{})
-			w.peer(legacy).start("sleep", obj{})
-			anonymous.start("sleep", obj{})
-			for _, arguments := range []obj{{}, {"taskId": ""}, {"taskId": "nope"}} {
-				listed := callPlainly(ann, "wait_for_task", arguments)
-				assert.Equal(t, true, listed.at("result", "isError"))
-				assert.Equal(t, ids[:10], regexp.MustCompile(`[0-9a-f-]{36}`).FindAllString(listed.text(), -1))
-				assert.NotContains(t, listed.text(), `"taskId"`, "it must not look like advice")
-				assert.Contains(t, listed.text(), ids[0]+": sleep, working, started 1s ago")
-				assert.NotContains(t, callPlainly(anonymous, "wait_for_task", arguments).text(), "sleep")
-			}
-		})
-	}
+	bubble(t, "", func(t *testing.T) {
+		w := newWorld(t, fallbackOf(0, hide, server.WithInputSchemaValidation())...)
+		ann, anonymous := w.peer(legacy), w.peer(modern)
+		var ids []string
+		for range 12 {
+			ids = slices.Insert(ids, 0, ann.start("sleep", obj{"seconds": 500}))
+			pass(time.Second)
+		}
+		ann.start("ask", obj{})
+		w.peer(legacy).start("sleep", obj{})
+		anonymous.start("sleep", obj{})
+		for _, arguments := range []obj{{}, {"taskId": ""}, {"taskId": "nope"}} {
+			listed := callPlainly(ann, "wait_for_task", arguments)
+			assert.Equal(t, true, listed.at("result", "isError"))
+			assert.Equal(t, ids[:10], regexp.MustCompile(`[0-9a-f-]{36}`).FindAllString(listed.text(), -1))
+			assert.NotContains(t, listed.text(), `"taskId"`, "it must not look like advice")
+			assert.Contains(t, listed.text(), ids[0]+": sleep, working, started 1s ago")
+			assert.NotContains(t, callPlainly(anonymous, "wait_for_task", arguments).text(), "sleep")
+		}
+	})
 }
 
 func TestAdviceIsGivenOnlyIfItCanBeFollowed(t *testing.T) {

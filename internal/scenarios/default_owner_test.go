@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // jwt makes a token with some claims. Nothing here checks its signature.
@@ -201,11 +202,11 @@ func TestStoredTokenOwnerIsStillReached(t *testing.T) {
 	for name, token := range map[string]string{"opaque": "s3cret", "a JWT": jwt(`{"sub":"ann"}`)} {
 		bubble(t, name, func(t *testing.T) {
 			store, now := mcptasks.NewMemoryStore(1<<20), time.Now()
-			rec := mcptasks.Record{
+			rec := driver.Record{
 				ID: uuid.NewString(), Owner: fmt.Sprintf("token:%x", sha256.Sum256([]byte("bearer "+token))), Tool: "sleep",
-				Phase: mcptasks.PhaseOpen, Status: mcp.TaskStatusWorking, CreatedAt: now, UpdatedAt: now, Retention: time.Hour,
+				Phase: driver.PhaseOpen, Status: mcp.TaskStatusWorking, CreatedAt: now, UpdatedAt: now, Retention: time.Hour,
 			}
-			_, err := store.Create(t.Context(), rec, nil, mcptasks.Quota{Total: 1, PerOwner: 1})
+			_, err := store.Create(t.Context(), rec, nil, driver.Quota{Total: 1, PerOwner: 1})
 			require.NoError(t, err)
 			w := newWorld(t, mcptasks.WithStore(store))
 			assert.Equal(t, "working", w.peer(modern).as(token).status(rec.ID))

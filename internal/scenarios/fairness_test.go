@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -218,9 +219,9 @@ func TestWhatTheStoreIsSpared(t *testing.T) {
 // A hardOfHearing store says each second that it may have missed something.
 type hardOfHearing struct{ mcptasks.Store }
 
-func (hardOfHearing) Watch(ctx context.Context, _ string, changed func(mcptasks.Stamp)) error {
+func (hardOfHearing) Watch(ctx context.Context, _ string, changed func(driver.Change)) error {
 	for linger(ctx, time.Second) == nil {
-		changed(mcptasks.Stamp{})
+		changed(driver.Change{})
 	}
 	return ctx.Err()
 }

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,7 +70,7 @@ func TestStepsAndQuestionsOutlastAnOutage(t *testing.T) {
 		pass(time.Minute)
 		store.Heal()
 		question := p.next("elicitation/create")
-		journal, err := store.Journal(t.Context(), "", id, 0)
+		journal, _, err := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		require.NoError(t, err)
 		assert.Len(t, journal, 1, "a write that is tried again applies once")
 

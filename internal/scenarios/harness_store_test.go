@@ -14,7 +14,7 @@ import (
 )
 
 // newTroubledWorld returns a world on a memory store that can be given faults.
-func newTroubledWorld(t *testing.T, options ...any) (*world, faulty.Store) {
+func newTroubledWorld(t *testing.T, options ...any) (*world, *faulty.Store) {
 	store := faulty.Wrap(mcptasks.NewMemoryStore(1 << 30))
 	return newWorld(t, append(options, mcptasks.WithStore(store))...), store
 }
@@ -44,7 +44,7 @@ type cluster struct {
 // A replica is one world of a cluster, with its own way to the store and a peer.
 type replica struct {
 	*world
-	cable faulty.Store
+	cable *faulty.Store
 	p     *peer
 }
 

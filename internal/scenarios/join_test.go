@@ -282,14 +282,6 @@ func TestFailedCreateAndJoining(t *testing.T) {
 	})
 }
 
-func TestJoiningNeedsACatalog(t *testing.T) {
-	tasks := mcptasks.New(mcptasks.WithStore(faulty.Wrap(mcptasks.NewMemoryStore(1 << 20)).Plain()))
-	defer func() {
-		assert.Contains(t, recover(), `tool "order" joins calls, which needs a store that is a mcptasks.Catalog`)
-	}()
-	tasks.Tool(mcp.NewTool("order"), ask, mcptasks.JoinRepeats())
-}
-
 func TestCallJoinsAcrossARenaming(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		s := newShop(t, byNumber)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // limitCode is mcp-go's code for a rate limit.
@@ -127,7 +128,7 @@ func TestUnfinishedLimits(t *testing.T) {
 		store := &quotaSpy{Store: mcptasks.NewMemoryStore(1 << 30)}
 		_, peers := crowd(t, 1, mcptasks.WithStore(store))
 		assert.Equal(t, map[string]int{"": 1000, "limit reached: 1000 unfinished tasks per owner": 5}, burst(t, 1005, "open", peers...))
-		assert.Equal(t, mcptasks.Quota{Total: 10_000, PerOwner: 1000}, store.quotas.all()[0])
+		assert.Equal(t, driver.Quota{Total: 10_000, PerOwner: 1000}, store.quotas.all()[0])
 	})
 	bubble(t, "racing owners", func(t *testing.T) {
 		w, peers := crowd(t, 4, mcptasks.WithLimits(mcptasks.Limits{Unfinished: 25, UnfinishedPerOwner: 10}))
@@ -146,10 +147,10 @@ func TestUnfinishedLimits(t *testing.T) {
 
 type quotaSpy struct {
 	mcptasks.Store
-	quotas list[mcptasks.Quota]
+	quotas list[driver.Quota]
 }
 
-func (s *quotaSpy) Create(ctx context.Context, rec mcptasks.Record, journal [][]byte, quota mcptasks.Quota) (mcptasks.Record, error) {
+func (s *quotaSpy) Create(ctx context.Context, rec driver.Record, journal [][]byte, quota driver.Quota) (driver.Record, error) {
 	s.quotas.add(quota)
 	return s.Store.Create(ctx, rec, journal, quota)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -60,7 +62,7 @@ func TestInspect(t *testing.T) {
 		assert.Equal(t, []string{
 			"attempt - 20s handed over", "step submit 0s the bank said no", "retry submit 2s", "step submit 10s", "question age 9s", "attempt - 1s",
 		}, story(b.inspect(id).History))
-		journal, err := f.store.Journal(t.Context(), "", id, 0)
+		journal, _, err := f.store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		require.NoError(t, err)
 		assert.NotContains(t, string(slices.Concat(journal...)), "SECRET")
 	})
@@ -71,7 +73,7 @@ func TestInspect(t *testing.T) {
 		id := p.start("job", nil)
 		p.outcome(id)
 		rec, _ := store.Get(t.Context(), "", id)
-		journal, _ := store.Journal(t.Context(), "", id, 0)
+		journal, _, _ := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		assert.Empty(t, slices.Concat(append(journal, rec.State)...))
 	})
 }
@@ -228,7 +230,7 @@ func TestEncryption(t *testing.T) {
 	raw := func(f *fleet, id string) string {
 		rec, err := f.store.Get(f.t.Context(), "", id)
 		require.NoError(f.t, err)
-		journal, _ := f.store.Journal(f.t.Context(), "", id, 0)
+		journal, _, _ := f.store.Journal(f.t.Context(), "", id, 0, math.MaxInt)
 		return string(slices.Concat(append(journal, []byte(rec.Message), rec.State, rec.Outcome)...))
 	}
 	eachWayToWait(t, func(t *testing.T, f *fleet) {
@@ -276,7 +278,7 @@ func TestEncryption(t *testing.T) {
 		first, second := p.start("sleep", nil), p.start("sleep", nil)
 		pass(0)
 		stolen, _ := store.Get(t.Context(), "", first)
-		_, err := store.Update(t.Context(), "", second, func(e *mcptasks.Edit) error { e.Record.Outcome = stolen.Outcome; return nil })
+		_, err := store.Update(t.Context(), "", second, func(e *driver.Edit) error { e.Record.Outcome = stolen.Outcome; return nil })
 		require.NoError(t, err)
 		requireUnavailable(t, p.get(second))
 		assert.Contains(t, w.log.String(), "is another task's")
@@ -360,7 +362,7 @@ func TestHalfMadeRerunIsNotRunAgain(t *testing.T) {
 		old := r.p.start("work", nil)
 		r.p.outcome(old)
 		pass(time.Second)
-		r.cable.InflictWhen(func(rec mcptasks.Record) bool { return rec.Phase == mcptasks.PhaseQueued }, faulty.Fails, "Update")
+		r.cable.InflictWhen(func(rec driver.Record) bool { return rec.Phase == driver.PhaseQueued }, faulty.Fails, "Update")
 		_, err := r.tasks.Rerun(t.Context(), old)
 		require.Error(t, err)
 		r.cable.Heal()

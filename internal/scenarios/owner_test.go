@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -162,7 +163,7 @@ func TestHeaderOwnerIsHashed(t *testing.T) {
 		for _, id := range []string{id, w.peer(legacy).start("resumable", nil)} {
 			rec, err := store.Get(t.Context(), "", id)
 			require.NoError(t, err)
-			journal, err := store.Journal(t.Context(), "", id, 0)
+			journal, _, err := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 			require.NoError(t, err)
 			assert.NotRegexp(t, "s3cret|mcp-session", fmt.Sprintf("%s %s %s", rec.Owner, rec.State, journal))
 		}

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -84,7 +85,7 @@ func TestOwnerHeadersAreStoredAsAHash(t *testing.T) {
 		pass(0)
 		rec, err := store.Get(t.Context(), "", id)
 		require.NoError(t, err)
-		journal, err := store.Journal(t.Context(), "", id, 0)
+		journal, _, err := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		require.NoError(t, err)
 		assert.NotContains(t, fmt.Sprintf("%s %s %s %s", rec.Owner, rec.State, journal, w.log), "s3cret")
 		assert.Regexp(t, "^sha256:[0-9a-f]{64}$", w.task(id).Owner)

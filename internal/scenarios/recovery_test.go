@@ -15,10 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
-func held(rec mcptasks.Record) bool { return rec.Phase == mcptasks.PhaseHeld }
+func held(rec driver.Record) bool { return rec.Phase == driver.PhaseHeld }
 
 func TestNewsThatOvertakesAReply(t *testing.T) {
 	late := faulty.RepliesLate(5 * time.Millisecond)
@@ -87,7 +88,7 @@ func TestNewsThatOvertakesAReply(t *testing.T) {
 	bubble(t, "a cancel just after a question", func(t *testing.T) {
 		var events list[string]
 		w, store := newTroubledWorld(t, noteEvents(&events))
-		store.InflictWhen(func(rec mcptasks.Record) bool { return rec.Status == mcp.TaskStatusInputRequired }, late, "Update")
+		store.InflictWhen(func(rec driver.Record) bool { return rec.Status == mcp.TaskStatusInputRequired }, late, "Update")
 		p := w.peer(modern)
 		id := p.start("ask", nil)
 		pass(time.Millisecond)
@@ -145,7 +146,7 @@ func TestAStalledStoreCostsNoTask(t *testing.T) {
 func TestOneStalledLeaseCostsNoTask(t *testing.T) {
 	bubble(t, "though it holds up the renewal of the rest", func(t *testing.T) {
 		c := newCluster(t)
-		store := &lockedLease{Catalog: c.store.(mcptasks.Catalog)}
+		store := &lockedLease{Store: c.store}
 		c.store = store
 		a, _ := c.add(), c.add()
 		var last string
@@ -173,7 +174,7 @@ func TestARenewalThatArrivesSpentShowsALivingHolder(t *testing.T) {
 			arrived := make(chan struct{})
 			b.cable.Inflict(func(ctx context.Context, probe func() error) error {
 				b.cable.Heal()
-				_, err := c.store.Renew(ctx, "", []mcptasks.Stamp{rec.Stamp()}, time.Second)
+				_, err := c.store.Renew(ctx, "", []driver.Lease{{ID: rec.ID, Epoch: rec.Epoch}}, time.Second)
 				assert.NoError(t, err)
 				close(arrived)
 				return probe()
@@ -189,7 +190,7 @@ func TestARenewalThatArrivesSpentShowsALivingHolder(t *testing.T) {
 
 // A lockedLease makes each renewal that names one task wait until a time.
 type lockedLease struct {
-	mcptasks.Catalog
+	driver.Store
 	lock atomic.Pointer[leaseLock]
 }
 
@@ -198,14 +199,14 @@ type leaseLock struct {
 	until time.Time
 }
 
-func (l *lockedLease) Renew(ctx context.Context, ns string, held []mcptasks.Stamp, lease time.Duration) ([]mcptasks.Stamp, error) {
+func (l *lockedLease) Renew(ctx context.Context, ns string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
 	lock := l.lock.Load()
-	if lock != nil && slices.ContainsFunc(held, func(s mcptasks.Stamp) bool { return s.ID == lock.id }) {
+	if lock != nil && slices.ContainsFunc(held, func(s driver.Lease) bool { return s.ID == lock.id }) {
 		if err := linger(ctx, time.Until(lock.until)); err != nil {
 			return nil, err
 		}
 	}
-	return l.Catalog.Renew(ctx, ns, held, lease)
+	return l.Store.Renew(ctx, ns, held, lease)
 }
 
 func TestOnlyTheCulpritIsFailedForItsCrashes(t *testing.T) {
@@ -231,7 +232,7 @@ func TestOnlyTheCulpritIsFailedForItsCrashes(t *testing.T) {
 				<-crashed
 				go r.shutdown(0) //nolint:errcheck // it is cut off, and would only go on failing to renew its leases
 				r = boot()
-			} else if rec, _ := f.store.Get(t.Context(), "", id); rec.Phase == mcptasks.PhaseEnded {
+			} else if rec, _ := f.store.Get(t.Context(), "", id); rec.Phase == driver.PhaseEnded {
 				break
 			}
 		}

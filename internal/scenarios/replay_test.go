@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 func TestAnAnswerBelongsToItsQuestion(t *testing.T) {
@@ -94,11 +95,11 @@ func (f *fleet) leftByFirstRelease(state string, entries ...string) string {
 		journal = append(journal, []byte(entry))
 	}
 	now := time.Now()
-	rec, err := f.store.Create(f.t.Context(), mcptasks.Record{
-		ID: uuid.NewString(), Tool: "work", Phase: mcptasks.PhaseQueued, Epoch: 2, Status: mcp.TaskStatusWorking,
+	rec, err := f.store.Create(f.t.Context(), driver.Record{
+		ID: uuid.NewString(), Tool: "work", Phase: driver.PhaseQueued, Epoch: 2, Status: mcp.TaskStatusWorking,
 		CreatedAt: now, UpdatedAt: now, DueAt: now.Add(time.Hour), Retention: time.Hour,
 		State: []byte(`{"resumable":true,"runTime":3600000000000,"hasSteps":true` + state + `}`),
-	}, journal, mcptasks.Quota{Total: 9, PerOwner: 9})
+	}, journal, driver.Quota{Total: 9, PerOwner: 9})
 	require.NoError(f.t, err)
 	return rec.ID
 }
@@ -263,7 +264,7 @@ func TestStepValues(t *testing.T) {
 
 // A slowLink carries 2 MB of a journal a second.
 type slowLink struct {
-	mcptasks.Catalog
+	driver.Store
 	carried, largest atomic.Int64
 }
 
@@ -274,13 +275,8 @@ func (l *slowLink) carry(ctx context.Context, entries [][]byte) error {
 	return linger(ctx, time.Duration(size)*time.Second/2e6)
 }
 
-func (l *slowLink) Journal(ctx context.Context, ns, id string, skip int) ([][]byte, error) {
-	entries, err := l.Catalog.Journal(ctx, ns, id, skip)
-	return entries, cmp.Or(err, l.carry(ctx, entries))
-}
-
-func (l *slowLink) JournalPage(ctx context.Context, ns, id string, skip, maxBytes int) ([][]byte, bool, error) {
-	entries, more, err := l.Catalog.JournalPage(ctx, ns, id, skip, maxBytes)
+func (l *slowLink) Journal(ctx context.Context, ns, id string, skip, maxBytes int) ([][]byte, bool, error) {
+	entries, more, err := l.Store.Journal(ctx, ns, id, skip, maxBytes)
 	return entries, more, cmp.Or(err, l.carry(ctx, entries))
 }
 
@@ -290,7 +286,7 @@ func TestALargeJournalResumesOverASlowLink(t *testing.T) {
 	}
 	bubble(t, "in pages, each read once", func(t *testing.T) {
 		f := newFleet(t)
-		link := &slowLink{Catalog: f.store.(mcptasks.Catalog)}
+		link := &slowLink{Store: f.store}
 		f.store = link
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
 			for i := range 30 {
@@ -373,7 +369,7 @@ func TestUnknownStateIsKept(t *testing.T) {
 		w.simple("open", mcptasks.LeaveOpen)
 		id := w.peer(modern).start("open", nil)
 		pass(0)
-		_, err := store.Update(t.Context(), "", id, func(e *mcptasks.Edit) error {
+		_, err := store.Update(t.Context(), "", id, func(e *driver.Edit) error {
 			e.Record.State = append([]byte(`{"later":{"a":9007199254740993},`), e.Record.State[1:]...)
 			return nil
 		})

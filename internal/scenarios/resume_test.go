@@ -53,7 +53,7 @@ func TestReplicaThatWakesLateStopsItself(t *testing.T) {
 		pass(10 * time.Second)
 		after, err := c.store.Get(t.Context(), "", id)
 		require.NoError(t, err)
-		assert.Equal(t, before.Stamp(), after.Stamp(), "it writes nothing")
+		assert.Equal(t, before.Version, after.Version, "it writes nothing")
 		assert.Equal(t, []int64{0, 1}, []int64{a.tasks.Stats().Running, b.tasks.Stats().Running})
 	})
 }

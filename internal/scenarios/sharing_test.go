@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -27,7 +28,7 @@ type copyingStore struct {
 	gets atomic.Int64
 }
 
-func (s *copyingStore) Get(ctx context.Context, namespace, id string) (mcptasks.Record, error) {
+func (s *copyingStore) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
 	s.gets.Add(1)
 	rec, err := s.Store.Get(ctx, namespace, id)
 	rec.Outcome = slices.Clone(rec.Outcome)

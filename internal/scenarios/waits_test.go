@@ -17,34 +17,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
-// eachWayToWait runs a test with a tool that waits in place and with one that parks,
-// which it does on a store that is no catalog too.
+// eachWayToWait runs a test with a tool that waits in place and with one that parks.
 func eachWayToWait(t *testing.T, test func(*testing.T, *fleet)) {
 	bubble(t, "in place", func(t *testing.T) { test(t, newFleet(t)) })
 	bubble(t, "parked", func(t *testing.T) { test(t, newFleet(t, mcptasks.ParkAfter(time.Second))) })
-	bubble(t, "parked on a plain store", func(t *testing.T) {
-		f := newFleet(t, mcptasks.ParkAfter(time.Second))
-		f.store = markless{f.store}
-		test(t, f)
-	})
-}
-
-// A markless store is one from before there were marks.
-type markless struct{ mcptasks.Store }
-
-func (s markless) Create(ctx context.Context, rec mcptasks.Record, journal [][]byte, quota mcptasks.Quota) (mcptasks.Record, error) {
-	rec.Marks = mcptasks.Marks{}
-	return s.Store.Create(ctx, rec, journal, quota)
-}
-
-func (s markless) Update(ctx context.Context, ns, id string, edit func(*mcptasks.Edit) error) (mcptasks.Record, error) {
-	return s.Store.Update(ctx, ns, id, func(e *mcptasks.Edit) error {
-		defer func() { e.Record.Marks = mcptasks.Marks{} }()
-		return edit(e)
-	})
 }
 
 func TestNoRestartResetsASleep(t *testing.T) {
@@ -172,7 +152,7 @@ func TestSignals(t *testing.T) {
 		f := newFleet(t, mcptasks.ParkAfter(time.Second))
 		f.work = awaitGo
 		r, sender := f.add(), f.add(mcptasks.WithWorkers(0)).tasks
-		r.cable.InflictWhen(func(rec mcptasks.Record) bool { return rec.Phase == mcptasks.PhaseQueued }, faulty.ArrivesLate(time.Second), "Update")
+		r.cable.InflictWhen(func(rec driver.Record) bool { return rec.Phase == driver.PhaseQueued }, faulty.ArrivesLate(time.Second), "Update")
 		id := r.p.start("work", nil)
 		pass(1500 * time.Millisecond)
 		require.NoError(t, sender.Signal(t.Context(), id, "go", "now"))
@@ -294,11 +274,10 @@ func TestToolLimits(t *testing.T) {
 		assert.Equal(t, mcp.INVALID_PARAMS, p.get(brief).code())
 		assert.Equal(t, "input_required", p.status(usual))
 	})
-	tasks := mcptasks.New(mcptasks.WithStore(markless{mcptasks.NewMemoryStore(1)}))
+	tasks := mcptasks.New()
 	for want, mistake := range map[string]func(){
 		"only Retention, RunTime and InputWait": func() { mcptasks.ToolLimits(mcptasks.Limits{Attempts: 1}) },
 		"must be Resumable":                     func() { tasks.Tool(mcp.NewTool("a"), ask, mcptasks.ParkAfter(0)) },
-		"mcptasks.Catalog":                      func() { tasks.Tool(mcp.NewTool("a"), ask, mcptasks.Resumable(), mcptasks.Concurrency(1, 0)) },
 	} {
 		assert.Contains(t, panicOf(mistake), want)
 	}

@@ -17,8 +17,7 @@ type plan struct {
 
 type settings struct {
 	Processes int
-	// Plain makes the store no catalog.
-	Plain, Encrypted bool
+	Encrypted bool
 	// PageBytes is the most that the store gives of a journal at a time.
 	PageBytes int
 	// Each of these is zero if the tool lacks the option.
@@ -120,12 +119,12 @@ func (d *dice) millis(choices ...time.Duration) time.Duration {
 func newPlan(seed uint64) *plan {
 	d := &dice{Rand: rand.New(rand.NewPCG(seed, 0))}
 	p := &plan{seed: seed, settings: settings{
-		Processes: pick(d, 1, 2, 2, 3), Plain: d.oneIn(5), Encrypted: d.oneIn(6), PageBytes: pick(d, 1, 600, 1<<20, 1<<20),
+		Processes: pick(d, 1, 2, 2, 3), Encrypted: d.oneIn(6), PageBytes: pick(d, 1, 600, 1<<20, 1<<20),
 		After: d.millis(0, 0, 0, 0, 500), ParkAfter: d.millis(0, 0, 10, 500), InputWait: d.millis(0, 0, 0, 3000),
 		OnEnd: d.oneIn(2), EndFailures: pick(d, 0, 0, 1, 2), Careless: d.oneIn(3),
 	}}
 	tasks := pick(d, 1, 1, 1, 2)
-	if !p.Plain && d.oneIn(6) {
+	if d.oneIn(6) {
 		p.Places, tasks = 1, 2
 	}
 	for range tasks {

@@ -24,7 +24,7 @@ type process struct {
 	index int
 	// release is that of its code, which words some questions in its own way.
 	release int
-	cable   faulty.Store
+	cable   *faulty.Store
 	tasks   *mcptasks.Manager
 	client  func() *mcptasks.Client
 	// A troubled process has had a fault of its own, and so may lose its tasks. What a
@@ -40,9 +40,6 @@ func (p *process) String() string { return fmt.Sprint("process ", p.index) }
 
 func newProcess(w *world, index int) *process {
 	p := &process{world: w, index: index, release: 1 + index%2, cable: faulty.Wrap(w.store)}
-	if w.Plain {
-		p.cable = p.cable.Plain()
-	}
 	p.cable.Inflict(p.reach)
 	p.cable.Inflict(func(ctx context.Context, call func() error) error {
 		return p.reach(ctx, func() error { return w.write(ctx, p, call) })

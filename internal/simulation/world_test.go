@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
@@ -44,7 +45,7 @@ type world struct {
 func run(p *plan, story *story, models []*task) []*task {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &world{plan: p, story: story, ctx: ctx, random: rand.New(rand.NewPCG(p.seed, 1))}
-	w.store = pager{mcptasks.NewMemoryStore(1 << 30).(mcptasks.Catalog), p.PageBytes}
+	w.store = pager{mcptasks.NewMemoryStore(1 << 30), p.PageBytes}
 	w.operator = mcptasks.New(w.options(w.store)...)
 	for i, program := range p.programs {
 		of := func(say func(string, ...any)) func(string, ...any) {
@@ -57,7 +58,7 @@ func run(p *plan, story *story, models []*task) []*task {
 		w.tasks = append(w.tasks, t)
 	}
 	w.actors.Go(func() {
-		_ = w.store.Watch(ctx, "", func(mcptasks.Stamp) {
+		_ = w.store.Watch(ctx, "", func(driver.Change) {
 			for _, t := range w.tasks {
 				t.changed.Raise()
 			}
@@ -98,12 +99,12 @@ func run(p *plan, story *story, models []*task) []*task {
 
 // A pager makes a short journal come in pages, as a long one does.
 type pager struct {
-	mcptasks.Catalog
+	driver.Store
 	most int
 }
 
-func (p pager) JournalPage(ctx context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
-	return p.Catalog.JournalPage(ctx, namespace, id, skip, min(maxBytes, p.most))
+func (p pager) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
+	return p.Store.Journal(ctx, namespace, id, skip, min(maxBytes, p.most))
 }
 
 func (w *world) options(store mcptasks.Store) []mcptasks.Option {
@@ -122,7 +123,7 @@ func (w *world) options(store mcptasks.Store) []mcptasks.Option {
 func (w *world) settled() bool {
 	return w.handlers.Load() == 0 && w.striking.Load() == 0 && !slices.ContainsFunc(w.tasks, func(t *task) bool {
 		rec, err := w.store.Get(w.ctx, "", t.id)
-		return err == nil && (rec.Phase != mcptasks.PhaseEnded || rec.Marks.Owed)
+		return err == nil && (rec.Phase != driver.PhaseEnded || !rec.DueAt.IsZero())
 	})
 }
 

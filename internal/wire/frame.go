@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"strconv"
 
@@ -22,14 +21,6 @@ type Frame struct {
 	parts [][]byte
 	// Code is that of an error response.
 	Code int
-	kept any
-}
-
-// Keeping returns a frame that keeps the owner of its parts reachable until it has
-// been written or dropped.
-func (f Frame) Keeping(owner any) Frame {
-	f.kept = owner
-	return f
 }
 
 // An envelope is a message without its payload.
@@ -114,7 +105,6 @@ func (f Frame) Bytes() []byte { return bytes.Join(f.parts, nil) }
 // WriteLine writes prefix, the frame and a newline: in one write if that is
 // short, and otherwise without a copy.
 func (f Frame) WriteLine(w io.Writer, prefix []byte) error {
-	defer runtime.KeepAlive(f.kept)
 	parts := slices.Concat([][]byte{prefix}, f.parts, [][]byte{[]byte("\n")})
 	if f.Size() < 32<<10 {
 		parts = [][]byte{bytes.Join(parts, nil)}

@@ -3,7 +3,6 @@ package wire
 import (
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -31,19 +30,16 @@ type RequestMeta struct {
 	Token        json.RawMessage // for progress
 	Trace        http.Header
 	LogLevel     mcp.LoggingLevel
-	// UsesOurNames is set if [IDPrefix] is anywhere in it.
-	UsesOurNames bool
 }
 
 // DecodeMeta never fails: given a bad _meta, mcp-go acts as if there were none.
-func DecodeMeta(raw string) *RequestMeta {
+func DecodeMeta(raw json.RawMessage) *RequestMeta {
 	var meta mcp.Meta
-	if meta.UnmarshalJSON([]byte(raw)) != nil {
+	if meta.UnmarshalJSON(raw) != nil {
 		return &RequestMeta{}
 	}
 	version := meta.ProtocolVersion()
 	decoded := &RequestMeta{Version: version, Modern: mcp.IsModernProtocol(version), Token: ProgressToken(&meta), Trace: http.Header{}}
-	decoded.UsesOurNames = strings.Contains(raw, IDPrefix)
 	if decoded.Modern {
 		decoded.Info, decoded.Capabilities = meta.ClientInfo(), meta.ClientCapabilities()
 		decoded.LogLevel = meta.LogLevel()
@@ -66,4 +62,13 @@ func ProgressToken(meta *mcp.Meta) json.RawMessage {
 		return token
 	}
 	return nil
+}
+
+// ArgumentsIn returns the arguments in the params of a tools/call that mcp-go has read.
+func ArgumentsIn(params json.RawMessage) json.RawMessage {
+	var call struct {
+		Arguments json.RawMessage `json:"arguments"`
+	}
+	_ = json.Unmarshal(params, &call)
+	return call.Arguments
 }

@@ -1,0 +1,108 @@
+// Package admin is what the server's own code does to tasks by their IDs, beyond a single edit:
+// it explains one, reruns one, and deletes some. None of it checks ownership.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// An Admin may be used concurrently.
+type Admin struct {
+	*repo.Repo
+	Tools  *runner.Tools
+	Limits *task.Limits
+}
+
+// Steps returns the value of each finished step of a task.
+func (a Admin) Steps(ctx context.Context, id string) (map[string]json.RawMessage, error) {
+	journal := task.Summary{Steps: map[string]json.RawMessage{}}
+	_, err := a.Load(ctx, id)
+	if err == nil {
+		err = a.ReadJournal(ctx, id, journal.Add)
+	}
+	return journal.Steps, err
+}
+
+// Complete ends a task with a result.
+func (a Admin) Complete(ctx context.Context, id string, result *mcp.CallToolResult) error {
+	o, err := task.ResultOutcome(result, a.Limits)
+	if err == nil && o.Succeeded() && wire.IsTaskID(id) {
+		var journal task.Summary
+		err = a.ReadJournal(ctx, id, journal.Add)
+		o.History = journal.History.Entry(a.Now())
+	}
+	if err == nil {
+		_, err = a.Update(ctx, id, task.End(o))
+	}
+	return err
+}
+
+// Signal sends a task a signal. With a key, it does so only if none has had that name and key.
+func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err error) {
+	if err := task.CheckName("a signal's name", name); err != nil {
+		return err
+	}
+	s := task.Signal{ID: rand.Text(), Name: name}
+	if key != "" {
+		s.ID = task.Digest(name, key)
+	}
+	if s.Value, _, err = exact.Encode(value); err != nil {
+		return fmt.Errorf("the signal cannot be encoded as JSON: %w", err)
+	}
+	if len(s.Value) > task.MaxSignalBytes {
+		return fmt.Errorf("%w: the signal has %d bytes, and the most is %d", driver.ErrLimit, len(s.Value), task.MaxSignalBytes)
+	}
+	if _, err := a.Update(ctx, id, task.Deliver(s, key != "", a.Limits.JournalBytes)); !errors.Is(err, task.ErrUnchanged) {
+		return err
+	}
+	return nil
+}
+
+// Delete cancels and erases a task.
+func (a Admin) Delete(ctx context.Context, id string) error {
+	t, err := a.Fetch(ctx, id)
+	switch {
+	case err == nil && t.Cleanup.Deleted:
+		return driver.ErrNotFound
+	case err == nil:
+		return deletion{a}.run(ctx, id)
+	case errors.Is(err, driver.ErrNotFound) && wire.IsTaskID(id): // it may have expired, or an earlier call left its bytes
+		return cmp.Or(deletion{a}.scrub(ctx), err)
+	}
+	return err
+}
+
+// DeleteOwner deletes all of an owner's tasks, and returns how many there were.
+func (a Admin) DeleteOwner(ctx context.Context, owner string) (deleted int, err error) {
+	var ids []string
+	for t, err := range a.Find(ctx, driver.Query{Owner: owner, Limit: 1000}) {
+		if err != nil {
+			return 0, err
+		}
+		if !t.Cleanup.Deleted {
+			ids = append(ids, t.ID)
+		}
+	}
+	for batch := range slices.Chunk(ids, 10_000) {
+		if err := (deletion{a}).run(ctx, batch...); err != nil {
+			return deleted, err
+		}
+		deleted += len(batch)
+	}
+	return deleted, deletion{a}.scrub(ctx)
+}

@@ -1,0 +1,128 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// A Detail has what mcptasks.Detail shows beside the task itself.
+type Detail struct {
+	*task.Task
+	Reason         string
+	Since          time.Time
+	Doing, History []task.Activity
+	Arguments      json.RawMessage
+	// Rerunnable and RerunsFromTop say what Rerun would do.
+	Rerunnable, RerunsFromTop bool
+}
+
+// Inspect explains a task, even one that is locked.
+func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
+	t, err := a.Fetch(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case t.Cleanup.Deleted:
+		return nil, driver.ErrNotFound
+	case t.Locked != nil:
+		t.Outcome = nil
+		return &Detail{Task: t, Since: t.UpdatedAt, Reason: "it cannot be read: " + t.Locked.Error()}, nil
+	}
+	var journal task.Summary
+	if err := a.ReadJournal(ctx, id, journal.Add); err != nil {
+		return nil, err
+	}
+	d := &Detail{Task: t, Since: t.Entered(), History: journal.History.Of(t)}
+	if t.Ended() {
+		d.Since = t.UpdatedAt
+	} else { // the state has one activity for a whole round of questions
+		d.Doing = slices.DeleteFunc(slices.Clone(t.Doing), func(a task.Activity) bool { return a.Kind == task.KindQuestion })
+		d.Doing = append(d.Doing, journal.History.OpenQuestions(t)...)
+	}
+	if call := journal.Call; call != nil {
+		d.Arguments, d.Rerunnable, d.RerunsFromTop = wire.ArgumentsIn(call.Params), t.RerunAs == "" && whyNotRerun(t, call) == nil, call.OnEnd
+	}
+	d.Reason = d.reason(a.Now())
+	return d, nil
+}
+
+// reason says why a task is where it is, and quotes nothing of its content.
+func (d *Detail) reason(now time.Time) string {
+	since, ended := clock(d.Since), endReasons[d.Stage]
+	switch {
+	case d.Ended() && d.Owed:
+		return fmt.Sprintf("%s; its end function has yet to succeed (tries so far: %d)", ended, d.Cleanup.Tries)
+	case d.Ended() && d.Cleanup.GaveUp != "":
+		return ended + "; its end function was given up"
+	case d.Ended():
+		return ended
+	case d.Phase == driver.PhaseOpen:
+		return fmt.Sprintf("left open since %s, for the server's code to complete or fail by ID", since)
+	case d.Stage == driver.StageStranded:
+		return fmt.Sprintf("queued since %s for a process that has the tool %q", since, d.Tool)
+	case d.Stage == driver.StageSuspect:
+		return fmt.Sprintf("held back since %s, to be tried apart from others after %d crashes", since, d.Level())
+	case d.Place == driver.PlaceWanted:
+		return fmt.Sprintf("queued since %s for a place, since this tool runs at most %v", since, d.Limit)
+	case d.Phase == driver.PhaseQueued:
+		return fmt.Sprintf("queued since %s for a worker", since)
+	case d.Phase == driver.PhaseParked && d.Due(now):
+		return fmt.Sprintf("due since %s, and no process has woken it yet", clock(d.DueAt))
+	case d.Phase == driver.PhaseParked:
+		return cmp.Or(describe(d.Doing), "waiting") + "; parked, with no process"
+	}
+	where := fmt.Sprintf("attempt %d", max(d.Attempts, 1))
+	if d.Holder != "" { // the first format lacks it
+		where += ", on " + d.Holder
+	}
+	if d.Due(now) {
+		where += ", which has stopped renewing its lease"
+	}
+	return fmt.Sprintf("%s (%s)", cmp.Or(describe(d.Doing), "running since "+since), where)
+}
+
+var endReasons = map[driver.Stage]string{
+	driver.StageSucceeded: "it succeeded", driver.StageToolError: "the tool returned an error",
+	driver.StageFailed: "it failed", driver.StageCancelled: "it was cancelled",
+}
+
+func describe(doing []task.Activity) string {
+	const most = 5
+	var phrases []string
+	for _, a := range doing[:min(len(doing), most)] {
+		var since, until string
+		if !a.Began.IsZero() {
+			since = " since " + clock(a.Began)
+		}
+		if !a.Until.IsZero() {
+			until = " until " + clock(a.Until)
+		}
+		switch a.Kind {
+		case task.KindStep:
+			phrases = append(phrases, fmt.Sprintf("running step %q%s", a.Name, since))
+		case task.KindSleep:
+			phrases = append(phrases, fmt.Sprintf("asleep in %q%s", a.Name, until))
+		case task.KindRetry:
+			phrases = append(phrases, fmt.Sprintf("waiting%s to try %q again", until, a.Name))
+		case task.KindSignal:
+			phrases = append(phrases, fmt.Sprintf("waiting for the signal %q%s%s", a.Name, since, until))
+		case task.KindQuestion:
+			phrases = append(phrases, fmt.Sprintf("waiting for an answer to %q%s%s", a.Name, since, until))
+		}
+	}
+	if len(doing) > most {
+		phrases = append(phrases, fmt.Sprintf("%d more", len(doing)-most))
+	}
+	return strings.Join(phrases, ", and ")
+}
+
+func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

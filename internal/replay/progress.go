@@ -1,0 +1,148 @@
+package replay
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/task"
+)
+
+// progressInterval is the least time between two writes of one task's progress.
+const progressInterval = 100 * time.Millisecond
+
+// progress keeps what an attempt has to show, its latest report and its activities, until that
+// can be written. It goes along with the attempt's other writes, and otherwise through the
+// throttle, so that a handler never waits for it.
+type progress struct {
+	replay *Replay
+
+	mu     sync.Mutex
+	latest task.Progress
+	// reported counts reports, and written is the last that the store has.
+	reported, written int
+	flushing          bool
+	// reached is how far earlier attempts got, until this one is further.
+	reached *task.Progress
+}
+
+// Report takes a handler's progress, unless a replay is only catching up with it.
+func (r *Replay) Report(done, total float64, message string) {
+	p, report := &r.progress, task.NewProgress(done, total, message, r.env.Limits)
+	p.mu.Lock()
+	if p.reached == nil || report.Done > p.reached.Done || report.Done == p.reached.Done && !r.journal.ahead() {
+		p.latest, p.reached = report, nil
+		p.reported++
+	}
+	p.mu.Unlock()
+	p.flushSoon()
+}
+
+// TakeProgress returns the latest report, for the task that is about to be created.
+func (r *Replay) TakeProgress() task.Progress {
+	p := &r.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.written = p.reported
+	return p.latest
+}
+
+// overtake notes that the attempt has got further than any before.
+func (p *progress) overtake() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reached = nil
+}
+
+// unwritten returns what a write should show, or nil, and what to call once it has.
+func (p *progress) unwritten() (show func(*task.Draft), written func()) {
+	shown, doingChanged := p.replay.activities.unwritten()
+	p.mu.Lock()
+	latest, reported, dirty := p.latest, p.reported, p.reported > p.written
+	p.mu.Unlock()
+	if !dirty && !doingChanged {
+		return nil, func() {}
+	}
+	show = func(d *task.Draft) {
+		if d.Doing = describe(shown); dirty {
+			_ = task.Report(latest)(d)
+		}
+	}
+	return show, func() {
+		p.replay.activities.wrote(shown)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.written = reported
+	}
+}
+
+func (p *progress) dirty() bool {
+	show, _ := p.unwritten()
+	return show != nil && p.replay.Lease.Held() && p.replay.ctx.Err() == nil
+}
+
+func (p *progress) flushSoon() {
+	if p.dirty() && !p.setFlushing(true) {
+		p.replay.env.Life.Writes.Go(p.flush)
+	}
+}
+
+func (p *progress) setFlushing(flushing bool) (was bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	was, p.flushing = p.flushing, flushing
+	return was
+}
+
+func (p *progress) flush() {
+	r := p.replay
+	for failures := 0; p.dirty(); {
+		var err error
+		r.env.Throttle.pass(r.ctx, r.Owner, func() { err = r.Lease.touch() })
+		pause := progressInterval
+		if err != nil {
+			pause, failures = pause+async.Backoff(failures), failures+1
+		}
+		async.Sleep(r.ctx, pause, nil)
+	}
+	p.setFlushing(false)
+	p.flushSoon()
+}
+
+// A Throttle makes progress writes give way to polls, creates and results. It lets a process make
+// two at a time, and on a database at most about 400 a second. Owners take turns at it.
+type Throttle struct {
+	writes async.Semaphore
+	owners [64]async.Semaphore // by a hash of the owner
+	seed   maphash.Seed
+}
+
+// NewThrottle returns one for a process.
+func NewThrottle() *Throttle {
+	t := &Throttle{writes: make(async.Semaphore, 2), seed: maphash.MakeSeed()}
+	for i := range t.owners {
+		t.owners[i] = async.NewLock()
+	}
+	return t
+}
+
+// pass calls write when there is room for it, unless ctx ends first.
+func (t *Throttle) pass(ctx context.Context, owner string, write func()) {
+	own := t.owners[maphash.String(t.seed, owner)%uint64(len(t.owners))]
+	if !own.TakeUnless(ctx) {
+		return
+	}
+	entered := t.writes.TakeUnless(ctx)
+	if own.Release(); !entered {
+		return
+	}
+	defer t.writes.Release()
+	began := time.Now()
+	write()
+	took := time.Since(began)
+	if pause := min(8*took, 5*time.Millisecond-took); pause > time.Millisecond/2 {
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,180 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/monitor"
+	"github.com/mcptasks/mcptasks/internal/task"
+)
+
+// To add a kind of wait, give it a task.ActivityKind and a method like Await, which calls wait.run
+// with a check for what it waits for. If another process is to send that, add a task.Entry for it
+// and a transition like task.Deliver, which wakes a parked task, and let journal.learn keep it.
+// Draft.stage in package task and describe in package admin say how the wait is shown.
+
+// Sleep waits for d, or until the time that an earlier attempt recorded.
+func (r *Replay) Sleep(ctx context.Context, name string, d time.Duration) error {
+	return r.sleep(ctx, &wait{Replay: r}, task.KindSleep, name, d)
+}
+
+// Pause is Sleep before another try of a step. It is given the number of that try, and of all.
+func (r *Replay) Pause(ctx context.Context, step string, d time.Duration, try, tries int) error {
+	return r.sleep(ctx, &wait{Replay: r, note: func(until time.Time) string {
+		return fmt.Sprintf("retrying %q at %s (try %d of %d)", step, until.UTC().Format(time.RFC3339), try, max(try, tries))
+	}}, task.KindRetry, step, d)
+}
+
+func (r *Replay) sleep(ctx context.Context, w *wait, kind task.ActivityKind, name string, d time.Duration) error {
+	if r == nil {
+		async.Sleep(ctx, d, nil)
+		return context.Cause(ctx)
+	}
+	_, err := w.run(ctx, kind, name, d, nil, nil)
+	return err
+}
+
+// Await returns the JSON of the next signal of a name, or the error that fits has for it.
+func (r *Replay) Await(ctx context.Context, name string, timeout time.Duration, fits func(json.RawMessage) error) (json.RawMessage, error) {
+	late := fmt.Errorf("signal %q: %w", name, task.ErrNoSignal)
+	if r == nil {
+		async.Sleep(ctx, timeout, nil)
+		return nil, cmp.Or(context.Cause(ctx), late)
+	}
+	w := &wait{Replay: r}
+	return w.run(ctx, task.KindSignal, name, timeout, late, func() (stillWaits, error) {
+		if err := r.journal.refresh(); err != nil {
+			return nil, err
+		}
+		signal, counted := r.journal.takeSignal(name, task.Earliest(w.Until, w.GiveUp))
+		if signal != nil {
+			err := fits(signal.Value)
+			if w.ending.Signal = signal.ID; err == nil {
+				w.ending.Value = signal.Value
+			}
+			return nil, err
+		}
+		return func(d *task.Draft) bool {
+			unchanged := d.Signals == counted
+			d.Signals = max(d.Signals, counted) // the first format has no count
+			return unchanged
+		}, nil
+	})
+}
+
+// A wait is one goroutine of a handler that waits for a time, a signal or answers.
+type wait struct {
+	*Replay
+	task.Wait
+	ending task.Ending
+	// note, which may be nil, makes what the status message says meanwhile.
+	note func(until time.Time) string
+}
+
+// A check looks for what a wait is for, and returns nil once that has come.
+type check func() (stillWaits, error)
+
+// A stillWaits tells whether a later state of the task still lacks what a check looked for.
+type stillWaits func(*task.Draft) bool
+
+var errTimeUp = errors.New("the wait's time is up")
+
+// run is the whole of a wait. If its time is up first, it returns late, which may be nil.
+func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d time.Duration, late error, look check) (_ json.RawMessage, err error) {
+	defer w.enter(ctx)(&err)
+	id := w.visit(w.site(ctx, kind, name), 1)
+	e, err := w.journal.take("end "+id, "wait "+id)
+	fresh := e == nil
+	w.Wait = w.newWait(ctx, id, kind, name, d)
+	if !fresh && e.Wait != nil {
+		w.Wait = *e.Wait
+		e, err = w.journal.take("end " + id)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case e != nil && e.End.Error != nil:
+		return nil, e.End.Error
+	case e != nil:
+		return e.End.Value, nil
+	}
+
+	w.ending = task.Ending{ID: id, Kind: kind, Name: name, Began: w.Began}
+	err = w.block(ctx, look, func() error {
+		if !fresh || w.ctx.Err() != nil {
+			return context.Cause(w.ctx)
+		}
+		if kind == task.KindRetry {
+			w.env.Monitor.Measure(monitor.Measurement{Kind: monitor.Retry, Tool: w.Tool})
+		}
+		return w.record(&task.Entry{Wait: &w.Wait})
+	})
+	if errors.Is(err, errTimeUp) {
+		err = late
+	}
+	if err != nil {
+		return nil, w.fail(w.ending, err)
+	}
+	w.ending.At = w.env.Now()
+	if err := w.record(&task.Entry{End: &w.ending}); err != nil {
+		return nil, err
+	}
+	return w.ending.Value, nil
+}
+
+// newWait describes a wait that begins now. A deadline that the handler has put on its context
+// is part of it, since a later attempt would start that clock again.
+func (r *Replay) newWait(ctx context.Context, id string, kind task.ActivityKind, name string, d time.Duration) task.Wait {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.env.Now()
+	w := task.Wait{ID: id, Kind: kind, Name: name, Began: now, Until: task.After(now, max(d, 0))}
+	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(r.deadline) {
+		if giveUp := now.Add(time.Until(deadline)); !task.Reached(w.Until, giveUp) {
+			w.GiveUp = giveUp
+		}
+	}
+	return w
+}
+
+// block shows the wait, has begin record it, and returns nil once look, which may be nil, has
+// found what it is for. Otherwise it returns errTimeUp, or why ctx ended.
+func (w *wait) block(ctx context.Context, look check, begin func() error) error {
+	shown := &activity{Activity: task.Activity{Kind: w.Kind, Name: w.Name, Began: w.Began, Until: task.Earliest(w.Until, w.GiveUp)}}
+	if w.note != nil {
+		shown.Note = w.note(w.Until)
+	}
+	defer w.activities.add(shown)()
+	var woken async.Wakeup
+	if look == nil {
+		look = func() (stillWaits, error) { return func(*task.Draft) bool { return true }, nil }
+	} else {
+		watcher := w.env.Watch(w.Config.ID)
+		defer watcher.Close()
+		woken = watcher.Woken
+	}
+	if err := begin(); err != nil {
+		return err
+	}
+	for {
+		now := w.env.Now() // before the look, so that all that came in time is seen
+		test, err := look()
+		switch {
+		case test == nil:
+			return err
+		case w.ctx.Err() != nil, ctx.Err() != nil:
+			return cmp.Or(context.Cause(w.ctx), context.Cause(ctx))
+		case task.Reached(w.GiveUp, now):
+			async.Sleep(ctx, time.Millisecond, nil) // in the first attempt ctx ends now too, and may have a cause
+			return cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
+		case task.Reached(w.Until, now):
+			return errTimeUp
+		}
+		w.activities.idle(ctx, shown, test, woken)
+	}
+}

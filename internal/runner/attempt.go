@@ -1,0 +1,396 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+	"github.com/mark3labs/mcp-go/tracing"
+
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/replay"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// lateStepTime is how long a task's place and its end function wait for a step that was in
+// flight when the task ended.
+const lateStepTime = time.Minute
+
+// An Attempt is one run of a task tool's handler, on a goroutine of its own. Whatever stops it,
+// one that has a task ends in end, once. Its methods may be called concurrently.
+type Attempt struct {
+	*replay.Replay
+	// Caller is nil in a later attempt.
+	Caller Caller
+	Client wire.Client
+
+	runner  *Runner
+	tool    server.ServerTool
+	policy  Policy
+	params  json.RawMessage // of a first attempt, until it runs
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	session bridge.Session
+	memory  charge
+	// over is closed when the attempt has let go of its task.
+	over chan struct{}
+
+	mu       sync.Mutex // guards the rest, and is never held for long
+	state    attemptState
+	returned bool // the handler has
+	deadline time.Time
+	// news is the latest of the task, kept for when the lease is not yet known.
+	news repo.News
+	// stopped is the last write that goes with the cause of ctx. instead is the one for a
+	// response that stands for no result.
+	stopped, instead task.Transition
+	span             tracing.Span
+	// overrun is set if the handler was given a deadline, which does not bind it.
+	overrun *overrun
+}
+
+// An attemptState only ever rises.
+type attemptState int
+
+const (
+	attemptAdmitting attemptState = iota // in the server's checks and middleware
+	attemptAdmitted                      // past them, and perhaps to be joined, queued or refused
+	attemptRunning                       // in the handler
+	attemptEnding                        // giving the task up, or finding out who took it
+)
+
+func (r *Runner) newAttempt(ctx context.Context, id string, c Call) *Attempt {
+	p := c.Policy
+	a := &Attempt{Caller: c.Caller, Client: c.Client, runner: r, tool: c.Tool, policy: p, params: c.Params, over: make(chan struct{})}
+	a.ctx, a.cancel = context.WithCancelCause(a.session.Open(context.WithoutCancel(ctx), r.config.Bridge, &a.tool.Tool, standIn{a}))
+	a.session.Real, a.memory = c.Session, charge{budget: &r.budget, owner: c.Owner}
+	a.Replay = replay.New(a.ctx, r.Env, replay.Config{
+		ID: id, Owner: c.Owner, Tool: c.Tool.Tool.Name, Resumable: p.Resumable, Owed: p.OnEnd != nil,
+		InputWait: p.InputWait, ParkAfter: p.ParkAfter, Stop: a.stop,
+	})
+	if !p.Promoted { // it holds for a plain call too
+		a.deadline = task.After(r.Now(), p.RunTime)
+	}
+	return a
+}
+
+// From returns the attempt that a handler's context belongs to, or nil.
+func From(ctx context.Context) *Attempt {
+	s, _ := bridge.AttemptOf(ctx).(standIn)
+	return s.Attempt
+}
+
+// advance raises the state, and reports whether it was lower.
+func (a *Attempt) advance(to attemptState) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	was := a.state
+	a.state = max(was, to)
+	return was < to
+}
+
+func (a *Attempt) current() attemptState {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.state
+}
+
+// run is the body of the attempt's goroutine.
+func (a *Attempt) run() {
+	var response mcp.JSONRPCMessage // stays nil if the handler panics or exits its goroutine
+	defer a.memory.release()
+	defer func() { a.finish(response) }()
+	defer a.runner.Monitor.Recover("a tool", "tool", a.Tool, "task", a.ID)
+	if a.Caller == nil {
+		response = reentry{a}.run()
+		return
+	}
+	params := a.params
+	a.params = nil
+	a.session.Introduce(a.Client)
+	response = standIn{a}.pass(a.ctx, params)
+}
+
+// BecomeTask has the caller store the task, unless there is one, and lets the request go.
+func (a *Attempt) BecomeTask(ctx context.Context) error {
+	return a.Lease.CreateOnce(func(journal [][]byte) (err error) {
+		if a.ctx.Err() != nil && !a.runner.Life.Stopping() { // in a shutdown the caller has a better reason
+			return replay.ErrCallOver
+		}
+		asked, p := time.Now(), a.TakeProgress()
+		full := a.memory.raise(a.session.Weight(a.policy.Joins), false)
+		t := &task.Task{Record: driver.Record{ID: a.ID, Tool: a.Tool, Progress: p.Done, Total: p.Total, Message: p.Message}}
+		async.Aside(func() { t, err = a.Caller.Create(ctx, *t, journal, full) })
+		if err != nil {
+			a.memory.release()
+			return err
+		}
+		a.startSpan(ctx)
+		a.BecameTask(t.CreatedAt)
+		if a.hold(t, asked); t.Phase != driver.PhaseHeld {
+			a.end(nil, t)
+		}
+		a.Caller.Became(t)
+		return nil
+	})
+}
+
+// Detach is BecomeTask for the handler, which a later attempt must tell the same.
+func (a *Attempt) Detach(ctx context.Context) error {
+	return a.Decide(ctx, "detach", func() error {
+		if err := a.BecomeTask(ctx); err != nil {
+			return cmp.Or(context.Cause(a.ctx), err)
+		}
+		return nil
+	})
+}
+
+// EndWith says that the handler's response stands for no result, and what to write instead.
+func (a *Attempt) EndWith(last task.Transition) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.instead = last
+}
+
+// Abandon cancels a call whose client has gone, if there is no task.
+func (a *Attempt) Abandon() {
+	if _, waived := a.Lease.Waive(); waived {
+		a.stop(task.ErrCancelled, task.End(task.Cancellation("client")))
+	}
+}
+
+// hold notes that the attempt has got the lease on t, having asked for it at a time.
+func (a *Attempt) hold(t *task.Task, asked time.Time) {
+	a.mu.Lock()
+	a.Lease.Grant(t, asked)
+	news := a.news
+	a.deadline, a.news.Task = t.Deadline(), nil
+	a.mu.Unlock()
+	a.checkLease(news) // which may have come between the commit and its reply
+	a.Tick()
+	if a.runner.Life.Stopping() && a.movable() { // Shutdown has already looked
+		a.handOver()
+	}
+}
+
+// movable reports whether another process could take the task over.
+func (a *Attempt) movable() bool { return a.Resumable && a.Lease.Held() && !a.runner.Alone() }
+
+func (a *Attempt) startSpan(ctx context.Context) context.Context {
+	ctx, span := a.runner.Monitor.Span(ctx, "task."+a.Tool, tracing.SpanKindInternal,
+		tracing.String("mcp.task.id", a.ID), tracing.String("mcp.tool.name", a.Tool),
+		tracing.String("mcp.method.name", string(mcp.MethodToolsCall)), tracing.String("gen_ai.tool.name", a.Tool))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.state == attemptEnding {
+		span.End()
+	} else {
+		a.span = span
+	}
+	return ctx
+}
+
+func (a *Attempt) endSpan(last *task.Task) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.span == nil {
+		return
+	}
+	a.span.SetAttributes(tracing.String("mcp.task.status", string(last.Status)))
+	if last.Ended() && !last.Succeeded() {
+		a.span.SetAttributes(tracing.String("error.type", string(last.Stage)))
+	}
+	if last.Status == mcp.TaskStatusFailed {
+		a.span.SetStatus(tracing.StatusError, "task failed")
+	}
+	a.span.End()
+}
+
+// tick does what needs no exact time.
+func (a *Attempt) tick() {
+	a.mu.Lock()
+	late := task.Reached(a.deadline, a.runner.Now())
+	a.mu.Unlock()
+	if late {
+		a.stop(task.ErrTimedOut, task.TimeOut)
+	}
+	a.session.Collect()
+	a.Tick()
+}
+
+// changed takes news of the task.
+func (a *Attempt) changed(n repo.News) {
+	a.mu.Lock()
+	fresh := n.Version >= a.news.Version
+	if fresh && a.Lease.Held() {
+		a.news = repo.News{Change: n.Change}
+	} else if fresh && (n.Task != nil || n.Version > a.news.Version) {
+		a.news = n
+	}
+	a.mu.Unlock()
+	if fresh && n.Task != nil && a.Caller != nil {
+		a.Caller.Changed(n.Task)
+	}
+	a.checkLease(n)
+}
+
+// checkLease ends an attempt whose task has been ended or taken by another.
+func (a *Attempt) checkLease(n repo.News) {
+	if a.Lease.Held() && n.Epoch > a.Lease.Epoch() {
+		a.lose(n.Task)
+	}
+}
+
+// lose is for a task that is no longer the attempt's. If seen is nil, the handler starts no step
+// until the store has said why.
+func (a *Attempt) lose(seen *task.Task) {
+	if seen != nil {
+		a.cancel(replay.LossCause(seen, nil))
+	}
+	a.Lease.Lose()
+	a.endSoon(0, nil, seen)
+}
+
+// stop ends the handler's context, and gives the task up with a last write. It does not wait for
+// a handler that may not be listening.
+func (a *Attempt) stop(cause error, last task.Transition) { a.stopWithin(0, cause, last) }
+
+// handOver passes a resumable task to another process. The delay lets a step that finishes just
+// as it is stopped be recorded.
+func (a *Attempt) handOver() { a.stopWithin(300*time.Millisecond, task.ErrShutdown, task.HandOver) }
+
+func (a *Attempt) stopWithin(delay time.Duration, cause error, last task.Transition) {
+	a.mu.Lock()
+	if a.ctx.Err() == nil {
+		a.stopped = last
+	} else if a.stopped != nil {
+		last = a.stopped
+	}
+	a.cancel(cause)
+	returned := a.returned
+	a.mu.Unlock()
+	if a.Lease.Held() && !returned {
+		a.endSoon(delay, last, nil)
+	}
+}
+
+// finish delivers the server's response: to the waiting request, or to the task.
+func (a *Attempt) finish(response mcp.JSONRPCMessage) {
+	_, succeeded := response.(mcp.JSONRPCResponse)
+	a.mu.Lock()
+	stopped, last := a.ctx.Err() != nil, a.stopped // whatever the handler made of being stopped
+	if succeeded && !stopped {
+		last = a.instead
+	}
+	a.returned = true
+	a.cancel(task.ErrEnded)
+	a.mu.Unlock()
+	a.session.Close()
+
+	if journal, waived := a.Lease.Waive(); waived {
+		if a.policy.OnEnd != nil && a.current() >= attemptRunning && !wire.NeedsInput(response) {
+			if last == nil {
+				last = task.End(a.outcome(response))
+			}
+			a.runner.ender.runInPlace(a, last, journal)
+		}
+		a.Caller.Answer(response)
+		a.runner.forget(a)
+		return
+	}
+	if last == nil && !stopped {
+		o := a.outcome(response)
+		if o.Final = !a.Busy(); o.Succeeded() {
+			o.History = a.History()
+		}
+		last = task.End(o)
+	}
+	a.end(last, nil)
+}
+
+func (a *Attempt) outcome(response mcp.JSONRPCMessage) (o task.Outcome) {
+	defer a.runner.Monitor.RecoverAs(func() { o = task.Failure(wire.ErrInternal.Error()) }, "encoding a result")
+	return task.ResponseOutcome(response, a.runner.Limits)
+}
+
+// endSoon is end for a caller that must not block.
+func (a *Attempt) endSoon(delay time.Duration, write task.Transition, seen *task.Task) {
+	if life := a.runner.Life; a.current() < attemptEnding {
+		life.Writes.Go(func() {
+			if delay > 0 {
+				async.Sleep(life.Alive, delay, a.over)
+			}
+			a.end(write, seen)
+		})
+	}
+}
+
+// end is the one way out of an attempt that has a task, and the first call wins. It makes the last
+// write, and keeps trying while the store is down. Without one the task is no longer the attempt's,
+// and last is what it has become, if that is known.
+func (a *Attempt) end(write task.Transition, last *task.Task) {
+	if !a.advance(attemptEnding) {
+		return
+	}
+	r, alive := a.runner, a.runner.Life.Alive
+	var err error
+	if write != nil {
+		if last, err = a.Lease.Write(alive, write); errors.Is(err, driver.ErrLimit) {
+			last, _ = a.Lease.Write(alive, task.End(task.Failure(err.Error())))
+		}
+	} else if last == nil { // only the store says whether it was a cancel, which a handler must know
+		last, err = repo.Retry(alive, func() (*task.Task, error) { return r.Fetch(alive, a.ID) })
+		if a.cancel(replay.LossCause(last, err)); err == nil && a.Caller != nil {
+			a.Caller.Changed(last)
+		}
+	}
+	r.forget(a)
+	close(a.over)
+	last = cmp.Or(last, &task.Task{})
+	if last.Ended() && last.DueAt.After(last.UpdatedAt) {
+		hasPlace := last.Place == driver.PlaceTaken
+		r.Life.Writes.Go(func() { a.letGo(hasPlace) })
+	}
+	a.endSpan(last)
+}
+
+// letGo keeps an ended task's place, and holds off its end function, while its work goes on here.
+func (a *Attempt) letGo(hasPlace bool) {
+	r, began := a.runner, time.Now()
+	busy := func() bool {
+		a.mu.Lock()
+		running := hasPlace && !a.returned
+		a.mu.Unlock()
+		return running || a.Busy()
+	}
+	for renewed, looks := began.Add(-r.Term.Base), 0; busy() && time.Since(began) < lateStepTime; looks++ {
+		if looks > 0 && time.Since(renewed) >= r.Term.Base*3/10 {
+			renewed = time.Now()
+			_, _ = r.Update(r.Life.Alive, a.ID, task.StillBusy(r.Term.Now()))
+		}
+		if !async.Sleep(r.Life.Alive, min(time.Millisecond<<min(looks, 6), r.tick), nil) {
+			return
+		}
+	}
+	_, _ = r.Update(r.Life.Alive, a.ID, task.Amendment(task.LetGo)) // or else its lease lapses
+}
+
+// observe returns once the attempt is over, or has outlived the crashes of its task, which clears that.
+func (a *Attempt) observe(s task.Suspicion) {
+	outlived := time.NewTimer(s.TrialTime(a.runner.Term.Base))
+	defer outlived.Stop()
+	select {
+	case <-a.over:
+	case <-outlived.C:
+		_, _ = a.Lease.Write(a.ctx, task.Acquit) // fails only when the attempt is over
+	}
+}

@@ -1,0 +1,247 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+const (
+	maxSavedBytes = 64 << 10
+	// usageAge is how long a figure of an owner's bytes is believed.
+	usageAge = 5 * time.Second
+)
+
+// admission turns a pending call into a stored task, if its caller may have one.
+type admission struct {
+	*Server
+	// doubtful holds the IDs of tasks that are being withdrawn.
+	doubtful sync.Map
+
+	// measured holds the owners whose bytes have been asked for since a time, and over those whose
+	// last figure was past the limit.
+	mu             sync.Mutex
+	since          time.Time
+	measured, over map[string]bool
+}
+
+// errJoined says that a call follows an earlier task, and so must not run.
+var errJoined = errors.New("the call has joined an earlier one")
+
+// create is [runner.Caller.Create]. A call for which there is no room can still join.
+func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task, journal [][]byte, full error) (_ *task.Task, err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, errJoined) {
+			ad.Monitor.Refused.Add(1)
+		}
+	}()
+	defer ad.Monitor.RecoverAs(func() { err = wire.ErrInternal }, "creating a task")
+	if call.tooLate() {
+		return nil, task.ErrShuttingDown
+	}
+	if call.refusal != nil {
+		return nil, call.refusal
+	}
+	p, admitted, quota := &call.policy, call.known(), driver.Quota{}
+	if full = cmp.Or(full, ad.checkUsage(call.owner)); full == nil {
+		quota = ad.limits.Quota()
+	} else if admitted.joinKey == "" {
+		return nil, full
+	}
+
+	t.Owner, t.Retention, t.Owed, t.JoinKey, t.JoinCall = call.owner, p.Retention, p.OnEnd != nil, admitted.joinKey, admitted.joinCall
+	t.Resumable, t.RunTime, t.Spare, t.HasSteps = p.Resumable, p.RunTime, p.Spare, len(journal) > 0
+	t.Lead, t.Unread, t.Unclaimed = time.Since(call.began).Truncate(time.Second), t.JoinsByArguments(), t.JoinKey != "" && call.plan.patience > 0
+	if p.Resumable {
+		t.Limit = p.Limit
+	}
+	if task.NeedsKey(t.Owner) {
+		t.Key = rand.Text()[:20] // 100 bits
+	}
+	if call.notifier.legacyTask {
+		t.ProgressToken = call.notifier.token
+	}
+	saved := task.Call{Params: call.params, Client: call.client, Once: !p.Resumable, OnEnd: t.Owed, Lacks: admitted.lacks}
+	var lease time.Duration
+	if !call.plan.queue || admitted.ctx == nil { // middleware that asks a question needs the task held
+		lease, saved.First = ad.runner.Term.Now(), &task.Attempt{Process: ad.Process, At: ad.Now()}
+	}
+	begun := task.Begin(t, ad.Process, lease, ad.Now())
+	if err := ad.access.authorized(ctx, OpCreate, begun); err != nil {
+		return nil, err
+	}
+	if p.Resumable || t.Owed {
+		entry, err := ad.save(ctx, t.Tool, &saved)
+		if err != nil {
+			return nil, err
+		}
+		journal = append([][]byte{entry}, journal...)
+	}
+	for _, entry := range journal {
+		begun.JournalBytes += len(entry)
+	}
+	created, err := ad.store(ctx, call, begun, journal, quota)
+	if errors.Is(err, driver.ErrLimit) {
+		err = cmp.Or(full, err)
+	}
+	return created, err
+}
+
+// save completes a call with what it needs of its context, and returns its journal entry.
+func (ad *admission) save(ctx context.Context, tool string, call *task.Call) (entry []byte, err error) {
+	if call.Trace = ad.Monitor.SaveTrace(ctx); ad.config.Save != nil {
+		call.Context, err = ad.config.Save(ctx)
+	}
+	if len(call.Context) > maxSavedBytes {
+		err = fmt.Errorf("it has %d bytes, and the most is %d", len(call.Context), maxSavedBytes)
+	}
+	if err != nil {
+		ad.Monitor.Logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", tool, "error", err)
+		return nil, wire.ErrInternal
+	}
+	if entry = wire.Encode(task.Entry{Call: call}); !json.Valid(entry) { // no attempt could read it back
+		return nil, wire.InvalidParams("the call is nested too deeply to be stored")
+	}
+	return entry, nil
+}
+
+// store writes t, unless the call joins the task that has its key.
+func (ad *admission) store(ctx context.Context, call *pendingCall, t *task.Task, journal [][]byte, quota driver.Quota) (*task.Task, error) {
+	// Each round but the last frees the key, which another call may then take and be done with.
+	const rounds = 16
+	for range rounds {
+		stored, err := ad.Create(ad.Life.Alive, t, journal, quota)
+		if errors.Is(err, task.ErrUnavailable) {
+			call.refusal = err
+			ad.doubtful.Store(t.ID, nil)
+			ad.Life.Writes.Go(func() { ad.withdraw(t.ID) })
+		}
+		if !errors.Is(err, driver.ErrExists) {
+			return stored, err
+		}
+		if call.joined, err = ad.join(ctx, t, stored); err == nil {
+			call.refusal = errJoined
+			return nil, errJoined
+		}
+		if call.joined = nil; !errors.Is(err, errKeyFreed) && !errors.Is(err, driver.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("%w: %d tasks for the same call came and went; try again", driver.ErrLimit, rounds)
+}
+
+// errKeyFreed says that the task which had a key may no longer be joined.
+var errKeyFreed = errors.New("the key is free again")
+
+// join returns the task that the call which would have made t is to follow: first, which has its
+// key, or the last rerun of that.
+func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task, error) {
+	alive := ad.Life.Alive
+	if _, doubted := ad.doubtful.Load(first.ID); doubted { // nobody runs it
+		if _, err := ad.Update(alive, first.ID, task.Transition(task.Withdraw)); err == nil {
+			return nil, errKeyFreed
+		}
+	}
+	last := first
+	for last.Ended() && !last.Succeeded() {
+		rerun, err := ad.Load(alive, task.RerunID(last.ID))
+		if errors.Is(err, driver.ErrNotFound) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		last = rerun
+	}
+	if first.JoinsByArguments() && last.Ended() && !last.Unread {
+		_, err := ad.Update(alive, first.ID, task.Amendment(task.FreeKey))
+		return nil, cmp.Or(err, errKeyFreed)
+	}
+	if err := ad.access.authorized(ctx, OpGet, last); err != nil {
+		return nil, err
+	}
+	if first.JoinCall != t.JoinCall {
+		return nil, wire.InvalidParams("an earlier call of %q had the same key and other arguments", t.Tool)
+	}
+	if last.Ended() {
+		return ad.Load(alive, last.ID) // for its outcome
+	}
+	latest, err := ad.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Joined, c.CancelAt = true, time.Time{} }))
+	switch {
+	case errors.Is(err, task.ErrEnded):
+		return nil, errKeyFreed // or not; the next round tells
+	case errors.Is(err, task.ErrUnchanged):
+		return latest, nil
+	}
+	return latest, err
+}
+
+// withdraw cancels a task whose creation failed, in case the write landed all the same. Nobody has
+// its ID, so it must not be resumed.
+func (ad *admission) withdraw(id string) {
+	defer ad.doubtful.Delete(id)
+	ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.DoubtTime)
+	defer cancel()
+	_, _ = repo.Retry(ctx, func() (*task.Task, error) { return ad.Update(ad.Life.Alive, id, task.Transition(task.Withdraw)) })
+}
+
+// createEnded stores the result of a 2025-11-25 call that asked for a task and was answered before
+// its handler ran, by validation or by middleware: that era wants a task for every call that it
+// accepts. It returns the task as it began.
+func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.Task, error) {
+	// Nothing is to run, so the task is neither resumed nor joined.
+	plain := &pendingCall{
+		Server: ad.Server, conn: call.conn, client: call.client, notifier: call.notifier, owner: call.owner, refusal: call.refusal, began: call.began,
+		policy: runner.Policy{Retention: call.policy.Retention, RunTime: call.policy.RunTime, Spare: call.policy.Spare},
+	}
+	t, err := ad.create(ctx, plain, task.Task{Record: driver.Record{ID: uuid.NewString(), Tool: call.tool.Name}}, nil, nil)
+	if err == nil {
+		ad.Insist(t.ID, task.End(task.ResponseOutcome(call.response, ad.limits)))
+	}
+	return t, err
+}
+
+// checkUsage holds an owner to its limit of bytes in a database. It goes by figures that it fetches
+// in the background, so that no call waits for one.
+func (ad *admission) checkUsage(owner string) error {
+	if owner == "" || !ad.Store.Durable() { // the memory store has a limit of its own
+		return nil
+	}
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	if time.Since(ad.since) >= usageAge {
+		ad.since, ad.measured = time.Now(), nil
+	}
+	if !ad.measured[owner] {
+		async.Put(&ad.measured, owner, true)
+		ad.Life.Loops.Go(func() { ad.measure(owner) })
+	}
+	if ad.over[owner] {
+		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, ad.limits.OwnerBytes)
+	}
+	return nil
+}
+
+func (ad *admission) measure(owner string) {
+	ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.Timeout)
+	defer cancel()
+	bytes, err := ad.Store.Usage(ctx, ad.Namespace, owner)
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	if delete(ad.over, owner); err == nil && bytes >= ad.limits.OwnerBytes { // the create itself reports a store that is down
+		async.Put(&ad.over, owner, true)
+	}
+}

@@ -1,0 +1,114 @@
+package serve
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/repo"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// answers takes clients' answers to a task's questions, by whichever route they
+// come, and checks them before a handler sees them.
+type answers struct{ *Server }
+
+// decode reads the inputResponses of a request.
+func (a answers) decode(responses json.RawMessage) (map[string]json.RawMessage, error) {
+	var given map[string]json.RawMessage
+	switch {
+	case len(responses) > a.limits.AnswerBytes:
+		return nil, wire.InvalidParams("inputResponses has %d bytes, and the limit is %d", len(responses), a.limits.AnswerBytes)
+	case !utf8.Valid(responses):
+		return nil, wire.InvalidParams("inputResponses is not valid UTF-8")
+	case json.Unmarshal(responses, &given) != nil || given == nil:
+		return nil, wire.InvalidParams("inputResponses is required, and must be an object")
+	}
+	return given, nil
+}
+
+// give gives a task the answers to its open questions: all of them, or none if
+// one is bad. Answers to other keys are ignored.
+func (a answers) give(ctx context.Context, t *task.Task, responses json.RawMessage) error {
+	given, err := a.decode(responses)
+	if err != nil {
+		return err
+	}
+	// A key never changes its question, so checking needs no lock on the task.
+	questions := t.Requests()
+	var replies []task.Reply
+	for _, key := range slices.Sorted(maps.Keys(questions)) {
+		if answer, ok := given[key]; ok {
+			if answer, err = wire.CheckAnswer(questions[key], answer); err != nil {
+				return wire.InvalidParams("the answer to %q is invalid: %v", key, err)
+			}
+			replies = append(replies, task.Reply{Key: key, Answer: answer})
+		}
+	}
+	return a.close(ctx, t.ID, replies)
+}
+
+// close closes those of the questions that are still open.
+func (a answers) close(ctx context.Context, id string, replies []task.Reply) error {
+	if len(replies) == 0 {
+		return nil
+	}
+	_, err := a.Update(ctx, id, task.Answer(replies...))
+	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
+		return nil
+	}
+	return err
+}
+
+// takeResponse handles a 2025-11-25 client's response to a question. A response is
+// never sent again, so a store that is down is waited for, and a bad answer fails
+// the asking call.
+func (a answers) takeResponse(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
+	var update wire.UpdateParams
+	_ = json.Unmarshal(req.InnerParams(), &update) // what is amiss is refused below
+	asking, _ := wire.ParseAsking(update.RespondsTo)
+	defer req.Conn.Answered(ctx, asking.QuestionID())
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), repo.Timeout)
+	defer cancel()
+	return repo.Retry(ctx, func() (wire.Frame, error) {
+		t, err := a.access.target(ctx, req, OpUpdate)
+		if err != nil {
+			return wire.Frame{}, err
+		}
+		a.dialogs.answered(t.ID, update.RespondsTo)
+		// An error in response to a request that has been sent again says only that it was dropped.
+		if superseded := asking.Turn+1 < t.Questions[asking.Key].Sent; update.PutAside || superseded && update.Refusals != nil && !update.Unsupported {
+			return wire.Frame{}, nil
+		}
+		var invalid *wire.Error
+		if err := a.give(ctx, t, req.Params.InputResponses); errors.As(err, &invalid) {
+			for key := range update.InputResponses {
+				async.Put(&update.Refusals, key, invalid.Error())
+			}
+		} else if err != nil {
+			return wire.Frame{}, err
+		}
+		var replies []task.Reply
+		for key, why := range update.Refusals {
+			replies = append(replies, task.Reply{Key: key, Refusal: wire.Clip(why, wire.MaxErrorBytes), Unsupported: update.Unsupported})
+		}
+		return wire.Frame{}, a.close(ctx, t.ID, replies)
+	})
+}
+
+// giveInCall gives a task the answers that came with a tools/call, if any did.
+func (a answers) giveInCall(ctx context.Context, t *task.Task, responses json.RawMessage) error {
+	if !wire.Present(responses) {
+		return nil
+	}
+	if err := a.access.authorized(ctx, OpUpdate, t); err != nil {
+		return err
+	}
+	return a.give(ctx, t, responses)
+}

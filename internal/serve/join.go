@@ -1,0 +1,89 @@
+package serve
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// This file is what tells repeated calls to be the same, and for how long.
+
+// joinKeys returns the JoinKey and the JoinCall of a call's task, if it can be joined.
+func joinKeys(ctx context.Context, call *pendingCall, req mcp.CallToolRequest) (key, digest string) {
+	if !call.policy.Joins || !isOnePerson(call.owner) {
+		return "", ""
+	}
+	tool, arguments := req.Params.Name, canonicalArguments(call.params)
+	if former := call.policy.FormerNames; len(former) > 0 {
+		tool = former[0]
+	}
+	if call.policy.JoinKey == nil {
+		return joinDigest("arguments", call.owner, tool, arguments), ""
+	}
+	if key = call.policy.JoinKey(ctx, req); key == "" {
+		return "", ""
+	}
+	return joinDigest("key", call.owner, tool, key), joinDigest(call.owner, key, arguments)
+}
+
+// canonicalArguments encodes a call's arguments with sorted keys and exact numbers.
+func canonicalArguments(params json.RawMessage) string {
+	var arguments any
+	decoder := json.NewDecoder(bytes.NewReader(wire.ArgumentsIn(params)))
+	decoder.UseNumber()
+	if _ = decoder.Decode(&arguments); arguments == nil { // mcp-go has decoded the same
+		return "{}"
+	}
+	return string(wire.Encode(arguments))
+}
+
+// joinDigest is a stored format.
+func joinDigest(parts ...string) string {
+	all := sha256.New()
+	for _, part := range parts {
+		sum := sha256.Sum256([]byte(part))
+		all.Write(sum[:])
+	}
+	return base64.RawURLEncoding.EncodeToString(all.Sum(nil))
+}
+
+// giveOutcome is called before a caller is given what a task came to, so that the same call runs
+// anew after that. It does nothing for a caller that has left.
+func (s *Server) giveOutcome(ctx context.Context, t *task.Task) {
+	if t.Ended() && t.Unread && ctx.Err() == nil {
+		s.Insist(t.ID, task.Amendment(task.MarkRead))
+	}
+}
+
+// giveStatus is giveOutcome for a 2025-11-25 caller that is shown only a status. Some never ask
+// for the result of a task that has failed.
+func (s *Server) giveStatus(ctx context.Context, t *task.Task) {
+	if !t.Succeeded() {
+		s.giveOutcome(ctx, t)
+	}
+}
+
+// giveID notes that a caller is about to learn a task's ID, which keeps it from being cancelled as an orphan.
+func (s *Server) giveID(t *task.Task) {
+	if t.Unclaimed {
+		s.Insist(t.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Unclaimed, c.CancelAt = false, time.Time{} }))
+	}
+}
+
+// noteCallers changes what a task says of its callers, unless it has ended.
+func (s *Server) noteCallers(ctx context.Context, id string, edit func(*task.Callers)) error {
+	_, err := s.Update(ctx, id, task.NoteCallers(func(c *task.Callers, _ time.Time) { edit(c) }))
+	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,209 @@
+package serve
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/runner"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// A pendingCall is a request that waits to learn whether it gets a plain response or a task. The
+// request's goroutine waits on it, and the call's first attempt, whose [runner.Caller] it is,
+// decides it once.
+type pendingCall struct {
+	*Server
+	notifier *notifier
+	conn     *bridge.Conn
+	meter    *bridge.Meter // nil without a progress token
+	tool     *mcp.Tool
+	plan     plan
+	policy   runner.Policy
+	owner    string
+	client   wire.Client
+	params   json.RawMessage
+	began    time.Time
+	// welcome is set if the call came before any shutdown, which it may then outlive.
+	welcome bool
+	// unidentified is why the caller has no owner, if that is a fault.
+	unidentified error
+
+	// refusal is why there can be no task: the caller is unidentified, or the ID is spent. joined is
+	// the earlier task that the call follows instead of running. Only Create sets them.
+	refusal error
+	joined  *task.Task
+
+	// decided is closed once one of response and created is set.
+	decided  chan struct{}
+	response mcp.JSONRPCMessage
+	created  *task.Task
+
+	mu       sync.Mutex
+	admitted admittedCall
+	overdue  bool // the time to become a task has come
+}
+
+// An admittedCall is what is known of a call once the server's checks and middleware have let it
+// through. Until then it is zero, so that no call joins or is queued before its checks.
+type admittedCall struct {
+	ctx context.Context // as the handler got it
+	// joinKey and joinCall are those of its record, and lacks that of its task.Call.
+	joinKey, joinCall string
+	lacks             []string
+}
+
+// await returns once the call is decided. It makes the call a task when it is time, and abandons
+// it if the client leaves.
+func (c *pendingCall) await(ctx context.Context, a *runner.Attempt) {
+	var overdue <-chan time.Time
+	var shutdown, closing <-chan struct{}
+	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
+		timer := time.NewTimer(c.plan.storeAfter)
+		defer timer.Stop()
+		overdue = timer.C
+		if c.policy.Resumable && !c.Alone() { // another process can go on with it
+			shutdown, closing = c.Life.Accepting.Done(), c.conn.Closing().Done()
+		}
+	}
+	for gone := ctx.Done(); ; {
+		select {
+		case <-c.decided:
+			return
+		case <-overdue:
+			c.promote(a)
+		case <-shutdown:
+			shutdown = nil
+			c.promote(a)
+		case <-closing:
+			closing = nil
+			c.promote(a)
+		case <-gone:
+			if gone = nil; overdue != nil && c.outlivesConn() {
+				c.promote(a)
+			}
+			a.Abandon()
+		}
+	}
+}
+
+// promote makes the call a task, now or once it is admitted. If that fails, it simply carries on.
+func (c *pendingCall) promote(a *runner.Attempt) {
+	c.mu.Lock()
+	admitted := c.admitted.ctx
+	c.overdue = true
+	c.mu.Unlock()
+	if admitted != nil {
+		_ = a.BecomeTask(admitted)
+	}
+}
+
+// Admitted implements [runner.Caller].
+func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	admitted := admittedCall{ctx: ctx}
+	admitted.joinKey, admitted.joinCall = joinKeys(ctx, c, req)
+	if c.policy.Resumable {
+		admitted.lacks = bridge.MissingArguments(c.tool, req.GetArguments())
+	}
+	c.mu.Lock()
+	due := c.overdue || c.plan.storeAfter == 0
+	c.admitted = admitted
+	c.mu.Unlock()
+	if !due {
+		return nil, nil
+	}
+	switch err := a.BecomeTask(ctx); { // only middleware sees these results
+	case errors.Is(err, errJoined):
+		return mcp.NewToolResultText("The call has joined an earlier one."), nil
+	case err != nil && c.plan.atOnce:
+		return nil, err
+	case c.plan.queue:
+		a.EndWith(task.HandOver) // in case middleware has made the task, by asking a question
+		return mcp.NewToolResultText("The task is queued."), nil
+	}
+	return nil, nil
+}
+
+func (c *pendingCall) known() admittedCall {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.admitted
+}
+
+func (c *pendingCall) joinable() bool { return c.known().joinKey != "" }
+
+// Create implements [runner.Caller]. Its error tells the client the right code if a handler returns it.
+func (c *pendingCall) Create(ctx context.Context, t task.Task, journal [][]byte, full error) (*task.Task, error) {
+	created, err := c.admission.create(ctx, c, t, journal, full)
+	if err != nil && !errors.Is(err, errJoined) {
+		err = server.NewHandlerError(task.ForClient(err))
+	}
+	return created, err
+}
+
+// Became implements [runner.Caller].
+func (c *pendingCall) Became(t *task.Task) {
+	c.created = t
+	c.notifier.becameTask(t)
+	close(c.decided)
+}
+
+// Answer implements [runner.Caller].
+func (c *pendingCall) Answer(response mcp.JSONRPCMessage) {
+	c.response = response
+	close(c.decided)
+}
+
+// Changed implements [runner.Caller].
+func (c *pendingCall) Changed(t *task.Task) { c.notifier.announce(t) }
+
+// Notify implements [runner.Caller].
+func (c *pendingCall) Notify(taskID string, n mcp.JSONRPCNotification, over bool) {
+	if !over || c.notifier.isWaiting() {
+		c.notifier.forward(taskID, n)
+	}
+}
+
+// Progress implements [runner.Caller].
+func (c *pendingCall) Progress(taskID string, done, total float64, message string, over bool) {
+	c.meter.Report(done, total, message, func(p wire.ProgressParams) {
+		c.Notify(taskID, bridge.ProgressNotification(p.Token, p.Progress, p.Total, p.Message), over)
+	})
+}
+
+// outlivesConn reports whether the request's context has ended only because a stdio server is
+// stopping, so that its task is not to be cancelled. Some hosts stop one by closing its input, and
+// then the fallback can find a resumable task again.
+func (c *pendingCall) outlivesConn() bool {
+	ending := c.conn.Ending()
+	return ending == bridge.ServerStopped || ending == bridge.InputClosed && c.policy.Resumable && c.plan.patience != task.Unlimited
+}
+
+// tooLate reports whether a shutdown keeps the call from becoming a task. One that was already
+// running still may, unless it would get a handle that leads nowhere.
+func (c *pendingCall) tooLate() bool {
+	return c.Life.Alive.Err() != nil || c.Life.Stopping() && !c.welcome || c.client.Tasks && c.endsWith(c.conn)
+}
+
+// task returns the one that the decided call has made or joined, or nil. Middleware has the last
+// word on a call that joins, as on any other.
+func (c *pendingCall) task() *task.Task {
+	if _, passed := c.response.(mcp.JSONRPCResponse); passed {
+		return c.joined
+	}
+	return c.created
+}
+
+// shed lets go of what only the request needed, since a task's attempt keeps the call.
+func (c *pendingCall) shed() {
+	if c.created = nil; !c.policy.Joins { // which may yet read them, if middleware made the task
+		c.params = nil
+	}
+}

@@ -1,0 +1,95 @@
+package task
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"reflect"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// OrphanTime is how long work goes on for callers that left without its ID.
+const OrphanTime = 2 * time.Minute
+
+// Callers is what a task's state says of those who call for it, so that any process can serve them.
+type Callers struct {
+	// Unclaimed is set until a caller of a joinable task is given its ID, and Joined once a
+	// second call has found it.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	Joined    bool `json:"joined,omitempty"`
+	// CancelAt is set by a caller that leaves an unclaimed task, and cleared by any that still
+	// waits for it or comes later.
+	CancelAt time.Time `json:"cancelAt,omitzero"`
+	// Unread is set while a repeat of the call should join the task, even if it has ended.
+	Unread bool `json:"unread,omitempty"`
+
+	// Key lets whoever has read the advice reach the task as another default owner, and Guest
+	// is the last such owner that was sent a question, and so may answer.
+	Key   string `json:"key,omitempty"`
+	Guest string `json:"guest,omitempty"`
+	// CutAfter is the time after which a host gave up on a wait.
+	CutAfter time.Duration `json:"cutAfter,omitempty"`
+	// Arguments is a digest of the call's, once it has been given a requestState.
+	Arguments string `json:"arguments,omitempty"`
+	// ProgressToken is the JSON of that of a 2025-11-25 call.
+	ProgressToken json.RawMessage `json:"progressToken,omitempty"`
+}
+
+// atEnd returns what still matters once the task has ended. A cancelled one has no result to wait for.
+func (c Callers) atEnd(o Outcome) Callers {
+	return Callers{Key: c.Key, Arguments: c.Arguments, Unread: c.Unread && o.stage != driver.StageCancelled}
+}
+
+// JoinsByArguments reports whether calls join t only until its outcome has been given.
+func (t *Task) JoinsByArguments() bool { return t.JoinKey != "" && t.JoinCall == "" }
+
+// NoteCallers is a transition that writes only if edit makes a difference.
+func NoteCallers(edit func(c *Callers, now time.Time)) Transition {
+	return func(d *Draft) error {
+		before := d.Callers
+		if edit(&d.Callers, d.Now); reflect.DeepEqual(before, d.Callers) {
+			return ErrUnchanged
+		}
+		return nil
+	}
+}
+
+// CancelOrphan ends a task whose callers have stayed away.
+func CancelOrphan(d *Draft) error {
+	if !Reached(d.CancelAt, d.Now) {
+		return ErrUnchanged
+	}
+	return End(Cancellation("client"))(d)
+}
+
+// Withdraw cancels a task whose maker was told that it could not be stored, and frees its
+// key. If another call has joined it since, it is left to be taken over.
+func Withdraw(d *Draft) error {
+	if d.Joined {
+		return ErrUnchanged
+	}
+	d.JoinKey, d.JoinCall = "", ""
+	return End(Cancellation("server"))(d)
+}
+
+// RerunID is the ID that the one rerun of a task has, whoever makes it.
+func RerunID(id string) string {
+	sum := sha256.Sum256([]byte("rerun of " + id))
+	return uuid.Must(uuid.NewRandomFromReader(bytes.NewReader(sum[:]))).String()
+}
+
+// MarkRead notes that a caller has been given the task's outcome.
+func MarkRead(d *Draft) error {
+	d.Unread, d.Quiet = false, true
+	return nil
+}
+
+// FreeKey lets the next call with the task's key make a task of its own.
+func FreeKey(d *Draft) error {
+	d.JoinKey, d.Quiet = "", true
+	return nil
+}
