@@ -139,8 +139,8 @@ func TestATaskWhoseKeyIsLostCanBeDeleted(t *testing.T) {
 		require.Equal(t, []string{id}, s.get("list").ids())
 		p := s.get("task?id=" + id)
 		assert.Contains(t, p.text(), "a key that this server lacks")
-		assert.Contains(t, s.get(p.link("delete this task")).text(), "Delete this task?")
-		assert.Equal(t, http.StatusSeeOther, s.post(p.link("delete this task")[2:], nil).Code)
+		assert.Contains(t, s.get(p.link("Delete…")).text(), "Delete this task?")
+		assert.Equal(t, http.StatusSeeOther, s.post(p.link("Delete…")[2:], nil).Code)
 		assert.Empty(t, s.get("list").ids())
 	})
 }

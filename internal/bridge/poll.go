@@ -1,10 +1,12 @@
 package bridge
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -28,18 +30,14 @@ func mayBeDirectPoll(r *http.Request) bool {
 
 // answerDirectly answers a poll without mcp-go, unless the answer would be an error.
 func answerDirectly(ctx context.Context, w http.ResponseWriter, conn *Conn, body []byte) bool {
-	var poll struct {
-		Request
-		JSONRPC string `json:"jsonrpc"`
-		ID      any    `json:"id"`
-	}
-	if json.Unmarshal(body, &poll) != nil || poll.JSONRPC != mcp.JSONRPC_VERSION || poll.Method != mcp.MethodTasksGet {
-		return false
-	}
-	req, b := &poll.Request, conn.Bridge
-	req.ID, req.Meta, req.Conn, req.message, req.direct = poll.ID, wire.DecodeMeta(req.Params.Meta), conn, body, true
-	_, named := poll.ID.(string)
-	if _, numbered := poll.ID.(float64); !named && !numbered || req.Meta.Version != mcp.ProtocolVersion20260728 {
+	poll := membersOf(body, "jsonrpc", "id", "method", "params")
+	params := membersOf(poll["params"], "taskId", "_meta")
+	req, b := &Request{
+		Method: mcp.MethodTasksGet, Params: wire.Params{TaskID: params["taskId"]},
+		ID: plainID(poll["id"]), Meta: wire.DecodeMeta(params["_meta"]), Conn: conn, message: body, direct: true,
+	}, conn.Bridge
+	if wire.Text(poll["jsonrpc"]) != mcp.JSONRPC_VERSION || wire.Text(poll["method"]) != string(req.Method) ||
+		req.ID == nil || req.Meta.Version != mcp.ProtocolVersion20260728 {
 		return false
 	}
 	reply, ok := b.Handler.ServePoll(b.Server.WithContext(withServer{ctx, b.values}, &server.InProcessSession{}), req)
@@ -47,6 +45,37 @@ func answerDirectly(ctx context.Context, w http.ResponseWriter, conn *Conn, body
 		writeReply(w, reply, true)
 	}
 	return ok
+}
+
+// membersOf returns those of a JSON object if each has one of the names, once, so that mcp-go would
+// read it the same. Otherwise it returns nil.
+func membersOf(object []byte, names ...string) map[string]json.RawMessage {
+	members, decoder := map[string]json.RawMessage{}, json.NewDecoder(bytes.NewReader(object))
+	if first, _ := decoder.Token(); first != json.Delim('{') || !json.Valid(object) {
+		return nil
+	}
+	for decoder.More() {
+		token, _ := decoder.Token() // the JSON is valid
+		name, _ := token.(string)
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil || members[name] != nil || !slices.Contains(names, name) {
+			return nil
+		}
+		members[name] = value
+	}
+	return members
+}
+
+// plainID returns an id as mcp-go would give it to hooks, or nil unless it is a string or a whole
+// number that a float64 holds.
+func plainID(id json.RawMessage) any {
+	if n, err := strconv.ParseUint(string(id), 10, 53); err == nil {
+		return float64(n)
+	}
+	if bytes.HasPrefix(id, []byte(`"`)) {
+		return wire.Text(id)
+	}
+	return nil
 }
 
 // withServer is a context in which server.ServerFromContext works.

@@ -1,6 +1,7 @@
 package faulty
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,7 +15,15 @@ import (
 
 func (s *Store) Create(ctx context.Context, rec driver.Record, journal [][]byte, quota driver.Quota) (driver.Record, error) {
 	fault := s.faultOf("Create", func() (driver.Record, bool) { return rec, true })
-	return under(ctx, fault, func() (driver.Record, error) { return s.inner.Create(ctx, rec, journal, quota) })
+	var exists error // which is an answer, and can be lost like any
+	stored, err := under(ctx, fault, func() (driver.Record, error) {
+		stored, err := s.inner.Create(ctx, rec, journal, quota)
+		if errors.Is(err, driver.ErrExists) {
+			exists, err = err, nil
+		}
+		return stored, err
+	})
+	return stored, cmp.Or(err, exists)
 }
 
 func (s *Store) Get(ctx context.Context, namespace, id string) (driver.Record, error) {

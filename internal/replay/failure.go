@@ -63,6 +63,10 @@ func (f *failure) Is(target error) bool {
 	if is != guess && first && r.ctx.Err() == nil {
 		_ = r.record(&task.Entry{Verdict: &task.Verdict{Of: f.id, Target: key, Is: is}}) // or else no step will begin that rests on it
 	}
+	if is && !guess {
+		r.env.Monitor.WarnOnce(fmt.Sprintf("a step's error of type %T claims to be %q by a method, which a later attempt cannot call; "+
+			"name that sentinel in WithSentinels, in case a crash comes before the handler has asked", f.original, target))
+	}
 	return is
 }
 

@@ -81,7 +81,7 @@ func TestConcurrency(t *testing.T) {
 		submitAll(a, "bob", 2)
 		submitAll(a, "cy", 1)
 		pass(2 * time.Minute)
-		assert.Equal(t, []string{"ann1", "bob1", "cy1", "ann2", "bob2", "ann3", "ann4"}, g.started)
+		assert.Equal(t, []string{"ann1", "ann2", "bob1", "cy1", "ann3", "bob2", "ann4"}, g.started)
 	})
 	bubble(t, "says so again of a task that wakes and finds no place", func(t *testing.T) {
 		f := newFleet(t, mcptasks.Concurrency(1, 0), mcptasks.ParkAfter(time.Second))

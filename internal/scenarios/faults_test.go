@@ -1,8 +1,10 @@
 package scenarios
 
 import (
+	"bytes"
 	"context"
 	"math"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -72,7 +74,7 @@ func TestStepsAndQuestionsOutlastAnOutage(t *testing.T) {
 		question := p.next("elicitation/create")
 		journal, _, err := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		require.NoError(t, err)
-		assert.Len(t, journal, 1, "a write that is tried again applies once")
+		assert.Equal(t, 1, bytes.Count(slices.Concat(journal...), []byte(`{"step"`)), "a write that is tried again applies once")
 
 		store.Inflict(faulty.Fails)
 		time.AfterFunc(3*time.Second, store.Heal)

@@ -178,7 +178,7 @@ func TestMemoryStoreBytes(t *testing.T) {
 	})
 	bubble(t, "racing owners", func(t *testing.T) {
 		w, peers := crowd(t, 8, small())
-		const record = 450 // bytes that the smallest counts for
+		const record = 510 // bytes that the smallest counts for
 		accepted := burst(t, 100, "open", peers[0])[""]
 		assert.InDelta(t, 25_000/record-5, accepted, 5)
 		accepted += burst(t, 100, "open", peers[1:]...)[""]

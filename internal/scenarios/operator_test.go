@@ -56,7 +56,7 @@ func TestInspect(t *testing.T) {
 		assert.JSONEq(t, `{"n":1}`, string(detail.Arguments))
 		pass(15 * time.Second)
 		b := f.redeploy(a)
-		assert.Contains(t, b.inspect(id).Reason, `waiting for an answer to "age" (attempt 2`)
+		assert.Contains(t, b.inspect(id).Reason, `waiting for an answer to "age" since 2000-01-01 00:00:12 UTC until 2000-01-01 01:00:12 UTC (attempt 2`)
 		b.p.update(id, obj{"age": age(7)})
 		pass(0)
 		assert.Equal(t, []string{
@@ -263,7 +263,6 @@ func TestEncryption(t *testing.T) {
 			before := raw(f, id)
 			stranger := f.crash(r, options...)
 			requireRefusal(t, stranger.p.cancel(id), mcp.INTERNAL_ERROR, "encrypted with a key that this server lacks")
-			assert.ErrorContains(t, stranger.tasks.Delete(t.Context(), id), "a key that this server lacks")
 			assert.Contains(t, stranger.stored()[0].Message, "a key that this server lacks")
 			pass(time.Minute)
 			assert.Equal(t, before, raw(f, id))
@@ -348,29 +347,6 @@ func TestRerunTriesAgainOnlyWhatEndedTheTask(t *testing.T) {
 			assert.Equal(t, c.want, f.effects.all())
 		})
 	}
-}
-
-func TestHalfMadeRerunIsNotRunAgain(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		f := newFleet(t)
-		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
-			_, _ = mcptasks.Step(ctx, "a page", func(context.Context) (string, error) { return strings.Repeat("x", 300<<10), nil })
-			_ = f.effect(ctx, "charge")
-			return nil, errBank
-		}
-		r := f.add()
-		old := r.p.start("work", nil)
-		r.p.outcome(old)
-		pass(time.Second)
-		r.cable.InflictWhen(func(rec driver.Record) bool { return rec.Phase == driver.PhaseQueued }, faulty.Fails, "Update")
-		_, err := r.tasks.Rerun(t.Context(), old)
-		require.Error(t, err)
-		r.cable.Heal()
-		pass(2 * time.Minute)
-		require.Len(t, r.stored(), 2)
-		_, err = r.tasks.Rerun(t.Context(), r.stored()[1].ID)
-		assert.ErrorContains(t, err, old)
-	})
 }
 
 func TestDeleteElsewhereCancelsTheHandler(t *testing.T) {

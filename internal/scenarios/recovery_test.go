@@ -82,7 +82,7 @@ func TestNewsThatOvertakesAReply(t *testing.T) {
 		require.NoError(t, quick.shutdown(2*time.Second))
 		require.Equal(t, mcptasks.StageQueued, front.task(id).Stage())
 		assert.Equal(t, "done", front.p.outcome(id).text())
-		assert.Equal(t, []bool{false}, landed.all(), "the claim rests on a count of crashes that may be out of date")
+		assert.Equal(t, []bool{true}, landed.all(), "the claim goes by the task as it is by then")
 		assert.Equal(t, []string{"charge"}, f.effects.all())
 	})
 	bubble(t, "a cancel just after a question", func(t *testing.T) {

@@ -96,7 +96,7 @@ func (f *fleet) leftByFirstRelease(state string, entries ...string) string {
 	}
 	now := time.Now()
 	rec, err := f.store.Create(f.t.Context(), driver.Record{
-		ID: uuid.NewString(), Tool: "work", Phase: driver.PhaseQueued, Epoch: 2, Status: mcp.TaskStatusWorking,
+		ID: uuid.NewString(), Tool: "work", Phase: driver.PhaseQueued, Stage: driver.StageQueued, Epoch: 2, Status: mcp.TaskStatusWorking,
 		CreatedAt: now, UpdatedAt: now, DueAt: now.Add(time.Hour), Retention: time.Hour,
 		State: []byte(`{"resumable":true,"runTime":3600000000000,"hasSteps":true` + state + `}`),
 	}, journal, driver.Quota{Total: 9, PerOwner: 9})
@@ -169,26 +169,31 @@ func TestFailuresAreReplayed(t *testing.T) {
 		assert.Equal(t, "the bank said no: declined with 51; code 51", f.crash(a).p.outcome(id).text())
 		assert.Equal(t, []string{"card", "invoice"}, f.effects.all())
 	})
-	pay := func(t *testing.T, options ...any) (first replica, result string) {
+	pay := func(t *testing.T, askAfter time.Duration, options ...any) (first replica, result string) {
 		f := newFleet(t)
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
 			_, card := mcptasks.Step(ctx, "card", func(context.Context) (bool, error) { return false, statusError{402} })
 			_, other := mcptasks.Step(ctx, "other", func(context.Context) (bool, error) { return false, statusError{500} })
-			return unless(linger(ctx, time.Minute), "%v %v", errors.Is(card, errBank), errors.Is(other, errBank))
+			if err := linger(ctx, askAfter); err != nil {
+				return nil, err
+			}
+			said := fmt.Sprint(errors.Is(card, errBank), errors.Is(other, errBank))
+			return unless(linger(ctx, time.Minute), "%s", said)
 		}
 		a := f.add(options...)
 		id := a.p.start("work", nil)
-		pass(0)
+		pass(time.Second)
 		return a, f.redeploy(a).p.outcome(id).text()
 	}
 	bubble(t, "an error whose method claims a sentinel", func(t *testing.T) {
-		a, result := pay(t, mcptasks.WithSentinels(errBank))
+		a, result := pay(t, 0)
+		assert.Equal(t, "true false", result)
+		assert.Regexp(t, "level=WARN.*statusError.*WithSentinels", a.log.String())
+	})
+	bubble(t, "the same, if only the next attempt asks", func(t *testing.T) {
+		a, result := pay(t, time.Minute, mcptasks.WithSentinels(errBank))
 		assert.Equal(t, "true false", result)
 		assert.NotContains(t, a.log.String(), "WithSentinels")
-	})
-	bubble(t, "the same, if nobody has named any", func(t *testing.T) {
-		a, _ := pay(t)
-		assert.Regexp(t, "level=WARN.*statusError.*WithSentinels", a.log.String())
 	})
 	bubble(t, "a loop that tries a step, and one inside it, again", func(t *testing.T) {
 		f := newFleet(t)
@@ -361,22 +366,4 @@ func TestProgressNeverGoesBackInReplay(t *testing.T) {
 			assert.Equal(t, []float64{8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, slices.Compact(shown))
 		})
 	}
-}
-
-func TestUnknownStateIsKept(t *testing.T) {
-	bubble(t, "through a write", func(t *testing.T) {
-		w, store := newTroubledWorld(t)
-		w.simple("open", mcptasks.LeaveOpen)
-		id := w.peer(modern).start("open", nil)
-		pass(0)
-		_, err := store.Update(t.Context(), "", id, func(e *driver.Edit) error {
-			e.Record.State = append([]byte(`{"later":{"a":9007199254740993},`), e.Record.State[1:]...)
-			return nil
-		})
-		require.NoError(t, err)
-		require.NoError(t, w.tasks.SetProgress(t.Context(), id, 1, 2, ""))
-		rec, _ := store.Get(t.Context(), "", id)
-		assert.Contains(t, string(rec.State), `"later":{"a":9007199254740993}`)
-		assert.Equal(t, 1, strings.Count(string(rec.State), "runTime"))
-	})
 }

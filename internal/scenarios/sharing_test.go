@@ -126,8 +126,8 @@ func TestSlowReadersShareALargeResult(t *testing.T) {
 
 			hangUp()
 			requests.Wait()
-			pass(0)
-			assert.Less(t, liveHeap()-heap, size/2, "and it goes with the last of them")
+			pass(10 * time.Second)
+			assert.Less(t, liveHeap()-heap, size/2, "and it goes soon after the last of them")
 		})
 	}
 }

@@ -113,10 +113,11 @@ func TestEitherOrderOfShutdownHandsOverAtOnce(t *testing.T) {
 			p.begin(ctx, "tools/call", plainCall("wait_for_task", obj{"taskId": id})),
 			p.begin(ctx, "tools/call", plainCall("durable", long)), p.begin(ctx, "tools/call", plainCall("later", long)),
 		}
-		ordinary := p.begin(ctx, "tools/call", plainCall("sleep", obj{"seconds": 2}))
 		result := p.begin(ctx, "tasks/result", obj{"taskId": id})
 		capable.listen(ctx, id)
 		newPeer(t, legacy).overSSE(d.client)
+		pass(6 * time.Second) // net/http waits that long for a connection that was dialled and not needed
+		ordinary := p.begin(ctx, "tools/call", plainCall("sleep", obj{"seconds": 2}))
 		pass(time.Second)
 
 		assert.Less(t, stop(d), 3*time.Second)

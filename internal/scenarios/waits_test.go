@@ -70,7 +70,7 @@ func TestRetry(t *testing.T) {
 		id := r.p.start("work", nil)
 		pass(80 * time.Second)
 		message := r.p.get(id).str("result", "statusMessage")
-		assert.Regexp(t, `^retrying "submit" at 2000-01-01T00:03:\d\dZ \(try 3 of 4\)$`, message)
+		assert.Regexp(t, `^submitting; retrying "submit" at 2000-01-01T00:03:\d\dZ \(try 3 of 4\)$`, message)
 		r = f.crash(r)
 		pass(2 * time.Second)
 		assert.Equal(t, message, r.task(id).Message)

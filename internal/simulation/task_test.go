@@ -179,7 +179,7 @@ func (t *task) effects() (visits []string) {
 // record lists what the task's history has of steps, pauses, sleeps and signals.
 func (t *task) record() (lines []string) {
 	for _, a := range t.last.History {
-		if a.Kind != "attempt" && a.Kind != "question" {
+		if a.Kind != mcptasks.ActivityAttempt && a.Kind != mcptasks.ActivityQuestion && a.Kind != mcptasks.ActivityUntaken {
 			lines = append(lines, fmt.Sprintf("%s %s %s", a.Kind, a.Name, a.Error))
 		}
 	}

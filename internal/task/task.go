@@ -119,7 +119,8 @@ func (t *Task) TTL(now time.Time) time.Duration {
 	case t.Retention > MaxDuration:
 		return Unlimited
 	case t.Ended(): // it may be kept past its retention
-		return max(t.retainedUntil(t.UpdatedAt).Sub(t.CreatedAt), t.ageInSteps(now)+t.ttlStep())
+		kept := max(t.retainedUntil(t.UpdatedAt).Sub(t.CreatedAt), t.ageInSteps(now)+t.ttlStep())
+		return Earliest(t.CreatedAt.Add(kept), Earliest(t.ExpiresAt, t.Cleanup.Expiry)).Sub(t.CreatedAt)
 	}
 	return t.ageInSteps(now) + t.Retention
 }
