@@ -198,7 +198,7 @@ func TestAnOpenSnapshotCostsLittle(t *testing.T) {
 			config.ConnConfig.RuntimeParams["application_name"] = "dump"
 			defer hold(t, connect(t, config), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")()
 		}
-		last := *snapshotTasks / 6
+		last := *snapshotTasks / 600 * 100
 		parkTwice(m, *snapshotTasks-last, 12)
 		return m.cost(func() { parkTwice(m, last, 12) }) / last
 	}

@@ -30,6 +30,7 @@ type Store struct {
 	*journals
 	*outputs
 	*leases
+	*places
 	*listener
 	*queue
 	*totals
@@ -71,10 +72,10 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
 // connection to listen on and one or two to renew leases, and a worker two to four for River.
 func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
 	db := &database{pool: pool, schema: defaultSchema, logger: slog.Default(), writes: make(semaphore, maxWrites)}
-	s := &Store{reader: newReader(db), outputs: &outputs{db}, leases: &leases{db: db}, totals: &totals{db}}
+	s := &Store{reader: newReader(db), outputs: &outputs{db}, leases: &leases{db: db}, places: &places{db: db}, totals: &totals{db}}
 	s.listener = &listener{db: db, leases: s.leases}
 	s.queue = &queue{db: db, listener: s.listener, driver: riverpgxv5.New(nil)}
-	s.writer, s.journals = newWriter(db, s.reader, s.queue), newJournals(db, s.reader)
+	s.writer, s.journals = newWriter(db, s.reader, s.queue, s.places), newJournals(db, s.reader)
 	for _, opt := range opts {
 		opt(s)
 	}

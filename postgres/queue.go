@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/hex"
 	"log/slog"
 	"slices"
 	"time"
@@ -68,9 +69,9 @@ type taskArgs struct {
 }
 
 // Kind is made of a digest, because River restricts the characters and length of a kind.
-func (a taskArgs) Kind() string { return a.tool.String() }
+func (a taskArgs) Kind() string { return hex.EncodeToString(a.tool.Bytes[:8]) }
 
-func queueName(namespace pgtype.UUID) string { return "tasks_" + namespace.String() }
+func queueName(namespace pgtype.UUID) string { return hex.EncodeToString(namespace.Bytes[:8]) }
 
 // inTurn returns the options of a job that has a turn.
 func inTurn(namespace pgtype.UUID, turn int64) *river.InsertOpts {
@@ -183,29 +184,36 @@ type turns map[pgtype.UUID]*turn
 
 type turn struct{ last, stride int64 }
 
-var turnTable = newTable(0, countColumns[:4]...)
+var turnTable = newTable(1, countColumns[1:4]...)
 
-// This returns the later of the turn being served and the owner's last.
+// This returns, for each owner and tool, the later of the turn being served and the owner's last.
 //
-// The turn being served is the lowest of the tool's. If the tool has none, it is where the workers
-// that have the tool have got to, since workers with other tools advance at another pace.
+// The turn being served is the lowest of the tool's. If the tool has none, it is the lowest of the
+// namespace's, or where the workers that have the tool have got to, since workers with other tools
+// advance at another pace. Turns only rise, even when the queue is empty, so River's jobs lie in its
+// table in about the order in which it reads them, and no search here goes back over the turns reached.
 //
-// It also counts the other tools in which the owner has tasks, up to 100. The owner's turns are
-// that much further apart, so that spreading a backlog over many tools gains nothing.
+// It also counts the other tools among the owner's next tasks. The owner's turns are that much
+// further apart, so that spreading a backlog over many tools gains nothing.
 const readLastTurns = `
+	WITH workers AS NOT MATERIALIZED (
+		SELECT turn, tool_keys FROM mcptasks.workers WHERE namespace_key = $1 AND expires_at > now()
+	), before AS MATERIALIZED (
+		SELECT coalesce((SELECT turn FROM mcptasks.turns_reached WHERE namespace_key = $1 ORDER BY 1 DESC LIMIT 1), 0) AS reached
+	), head AS MATERIALIZED (
+		SELECT coalesce((SELECT turn FROM mcptasks.queue WHERE namespace_key = $1 AND turn >= reached ORDER BY 1 LIMIT 1),
+			greatest(reached + 1, (SELECT max(turn) FROM workers))) AS lowest FROM before
+	), noted AS (
+		INSERT INTO mcptasks.turns_reached (namespace_key, turn) SELECT $1, lowest FROM head, before WHERE lowest > reached
+	)
 	SELECT n, greatest(
-		coalesce((SELECT turn FROM mcptasks.queue WHERE tool_key = r.tool_key ORDER BY 1 LIMIT 1), greatest(
-			(SELECT turn FROM mcptasks.queue WHERE namespace_key = r.namespace_key ORDER BY 1 LIMIT 1),
-			(SELECT max(turn) FROM mcptasks.workers WHERE namespace_key = r.namespace_key AND r.tool_key = ANY (tool_keys) AND expires_at > now())), 0),
-		(SELECT turn FROM mcptasks.queue WHERE owner_key = r.owner_key AND owner_tool_key = r.owner_tool_key ORDER BY 1 DESC LIMIT 1)
+		coalesce((SELECT turn FROM mcptasks.queue WHERE tool_key = r.tool_key AND turn >= lowest ORDER BY 1 LIMIT 1),
+			greatest(lowest, (SELECT max(turn) FROM workers WHERE r.tool_key = ANY (tool_keys)))),
+		(SELECT turn FROM mcptasks.queue WHERE owner_tool_key = r.owner_tool_key AND turn >= lowest ORDER BY 1 DESC LIMIT 1)
 	), (
-		WITH RECURSIVE tools (key) AS (
-			SELECT '00000000-0000-0000-0000-000000000000'::uuid
-			UNION ALL
-			SELECT (SELECT owner_tool_key FROM mcptasks.queue WHERE owner_key = r.owner_key AND owner_tool_key > key ORDER BY 1 LIMIT 1)
-			FROM tools WHERE key IS NOT NULL
-		) SELECT count(*) FILTER (WHERE key <> r.owner_tool_key) - 1 FROM (SELECT key FROM tools LIMIT 101) some_tools
-	) FROM {batch}`
+		SELECT count(DISTINCT tool_key) FILTER (WHERE tool_key <> r.tool_key)
+		FROM (SELECT tool_key FROM mcptasks.queue WHERE owner_key = r.owner_key AND turn >= lowest ORDER BY turn LIMIT 100) next_tasks
+	) FROM {batch}, head`
 
 // readTurns adds the statement that fills in the turns for the tasks that a batch queues.
 func readTurns(t *transaction, batch []*write) turns {
@@ -219,7 +227,7 @@ func readTurns(t *transaction, batch []*write) turns {
 	})
 	if len(firsts) > 0 {
 		var n, last, otherTools int64
-		statement, args := turnTable.fill(readLastTurns, firsts)
+		statement, args := turnTable.fill(readLastTurns, firsts, firsts[0].namespaceKey)
 		t.each(statement, args, []any{&n, &last, &otherTools}, func() { *all[firsts[n-1].ownerToolKey] = turn{last, 1 + otherTools} })
 	}
 	return all

@@ -191,16 +191,3 @@ func scopeOf(q driver.Query) (column string, value pgtype.UUID) {
 	}
 	return "namespace_key", key(q.Namespace)
 }
-
-// NextInLine implements [driver.Store]. If the first owner in line has no room, neither has any
-// other, and only the empty owner is left.
-func (r *reader) NextInLine(ctx context.Context, namespace, tool string, perOwner int) (string, error) {
-	ids, err := collect(ctx, r.db, pgx.RowTo[string], `
-		SELECT id FROM mcptasks.tasks WHERE place = 'wanted' AND owner_tool_key = coalesce(
-			(SELECT owner_tool_key FROM mcptasks.places WHERE tool_key = $1 AND wanted > 0 AND taken < $2 ORDER BY taken, turn LIMIT 1), $3)
-		ORDER BY created_at, id LIMIT 1`, toolKey(namespace, tool), perOwner, ownerToolKey(namespace, "", tool))
-	if len(ids) == 0 {
-		return "", failure("finding the next task in line", err)
-	}
-	return ids[0], nil
-}

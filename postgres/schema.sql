@@ -3,6 +3,9 @@
 -- A column whose name ends in _key is a digest of a namespace and some names, which the
 -- function key in database.go makes. It is short whatever the names are, and it leaves each
 -- query only one index that fits, so that no statistics can lead the planner to another.
+--
+-- While a snapshot stays open, as pg_dump's does, an index keeps an entry for every row that has
+-- gone since. So a busy index is read from its newest end, or from a point that is stored.
 
 CREATE TABLE mcptasks.tasks (
     created_at      timestamptz NOT NULL,
@@ -78,6 +81,14 @@ CREATE TABLE mcptasks.queue (
     namespace      text COLLATE "C" NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.01);
 
+-- The highest turn of a namespace here is one that its queue has reached.
+CREATE TABLE mcptasks.turns_reached (
+    namespace_key uuid NOT NULL,
+    turn          bigint NOT NULL,
+    serial        uuid NOT NULL DEFAULT gen_random_uuid(), -- so that no writer waits for another
+    PRIMARY KEY (namespace_key, turn, serial)
+) WITH (autovacuum_vacuum_scale_factor = 0.01);
+
 -- The processes that fetch from River, each with about the turn that it has reached.
 CREATE TABLE mcptasks.workers (
     name          text PRIMARY KEY,
@@ -96,7 +107,7 @@ CREATE TABLE mcptasks.processes (
     PRIMARY KEY (namespace_key, name)
 );
 
--- The unfinished tasks of a namespace_key or an owner_key, and the places taken of a tool_key.
+-- The unfinished tasks of a namespace_key or an owner_key.
 -- A write that adds to a count also sets its limit, so of two that race for the last room, one fails.
 CREATE TABLE mcptasks.quotas (
     key  uuid PRIMARY KEY,
@@ -105,16 +116,55 @@ CREATE TABLE mcptasks.quotas (
     CONSTRAINT room CHECK (used <= most)
 ) WITH (fillfactor = 50);
 
--- How many places of a tool each owner has taken and wants.
+-- The places that are taken and wanted under an owner_tool_key, and taken under a tool_key. A key
+-- has one row, which each change replaces. A tool's changes commit in the order of changed_at.
 CREATE TABLE mcptasks.places (
-    owner_tool_key uuid PRIMARY KEY,
-    tool_key       uuid NOT NULL,
-    taken          bigint NOT NULL,
-    wanted         bigint NOT NULL,
-    most           bigint,
-    turn           timestamptz NOT NULL,
+    key        uuid NOT NULL,
+    tool_key   uuid NOT NULL,
+    changed_at timestamptz NOT NULL,
+    taken      bigint NOT NULL,
+    most       bigint,
+    wanted     bigint NOT NULL DEFAULT 0,
+    turn       timestamptz,
+    first_at   timestamptz,           -- these two are of the first task that wants a place
+    first_id   text,
+    PRIMARY KEY (key, changed_at),
     CONSTRAINT room CHECK (taken <= most)
-);
+) WITH (autovacuum_vacuum_scale_factor = 0.01);
+
+-- This counts one task's change of place, once the task has been written. It is a function
+-- because its statements must see what was committed while it waited for the lock.
+CREATE FUNCTION mcptasks.count_place(
+    _tool_key uuid, _owner_tool_key uuid, _created_at timestamptz, _wanted bigint, _taken bigint, _most bigint, _most_owned bigint
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _tool  mcptasks.places;
+    _owner mcptasks.places;
+BEGIN
+    PERFORM pg_advisory_xact_lock(uuid_hash_extended(_tool_key, 0));
+    DELETE FROM mcptasks.places WHERE ctid = (SELECT ctid FROM mcptasks.places WHERE key = _tool_key ORDER BY changed_at DESC LIMIT 1)
+    RETURNING * INTO _tool;
+    DELETE FROM mcptasks.places WHERE ctid = (SELECT ctid FROM mcptasks.places WHERE key = _owner_tool_key ORDER BY changed_at DESC LIMIT 1)
+    RETURNING * INTO _owner;
+
+    _tool.changed_at := greatest(clock_timestamp(), _tool.changed_at + '1 microsecond');
+    IF _taken > 0 OR coalesce(_owner.wanted, 0) = 0 THEN
+        _owner.turn := _tool.changed_at;
+    END IF;
+    _owner.wanted := coalesce(_owner.wanted, 0) + _wanted;
+    IF _owner.wanted = 0 THEN
+        _owner.first_at := NULL;
+    ELSIF _wanted <> 0 THEN
+        SELECT created_at, id INTO _owner.first_at, _owner.first_id FROM mcptasks.tasks
+        WHERE place = 'wanted' AND owner_tool_key = _owner_tool_key AND created_at >= least(_owner.first_at, _created_at)
+        ORDER BY created_at, id LIMIT 1;
+    END IF;
+
+    INSERT INTO mcptasks.places (key, tool_key, changed_at, taken, most, wanted, turn, first_at, first_id) VALUES
+        (_tool_key, _tool_key, _tool.changed_at, coalesce(_tool.taken, 0) + _taken, _most, 0, NULL, NULL, NULL),
+        (_owner_tool_key, _tool_key, _tool.changed_at, coalesce(_owner.taken, 0) + _taken, _most_owned,
+            _owner.wanted, _owner.turn, _owner.first_at, _owner.first_id);
+END $$;
 
 -- A write notes here what it does to the three sums below, which nothing needs at once, so that
 -- writers share no row. Purge moves the notes into the sums, and a reader adds up both.
@@ -174,14 +224,12 @@ BEGIN
         + octet_length(OLD.message) + octet_length(OLD.state) + coalesce(octet_length(OLD.outcome), 0))
     FROM chunks;
 
+    IF OLD.place <> '' THEN
+        PERFORM mcptasks.count_place(OLD.tool_key, OLD.owner_tool_key, OLD.created_at,
+            -(OLD.place = 'wanted')::integer, -(OLD.place = 'taken')::integer, NULL, NULL);
+    END IF;
     IF OLD.phase <> 'ended' THEN
         UPDATE mcptasks.quotas SET used = used - 1 WHERE key IN (OLD.namespace_key, OLD.owner_key);
-    END IF;
-    IF OLD.place = 'taken' THEN
-        UPDATE mcptasks.quotas SET used = used - 1 WHERE key = OLD.tool_key;
-        UPDATE mcptasks.places SET taken = taken - 1 WHERE owner_tool_key = OLD.owner_tool_key;
-    ELSIF OLD.place = 'wanted' THEN
-        UPDATE mcptasks.places SET wanted = wanted - 1 WHERE owner_tool_key = OLD.owner_tool_key;
     END IF;
     RETURN NULL;
 END $$;
@@ -208,9 +256,10 @@ CREATE UNIQUE INDEX tasks_by_join_key ON mcptasks.tasks (join_key, namespace) WH
 
 CREATE INDEX queue_by_namespace ON mcptasks.queue (namespace_key, turn);
 CREATE INDEX queue_by_tool ON mcptasks.queue (tool_key, turn);
-CREATE INDEX queue_by_owner ON mcptasks.queue (owner_key, owner_tool_key, turn);
+CREATE INDEX queue_by_owner ON mcptasks.queue (owner_key, turn);
+CREATE INDEX queue_by_owner_and_tool ON mcptasks.queue (owner_tool_key, turn);
 
-CREATE INDEX places_in_line ON mcptasks.places (tool_key, taken, turn) WHERE wanted > 0;
-CREATE INDEX places_unused ON mcptasks.places (turn) WHERE wanted = 0 AND taken = 0;
+CREATE INDEX places_by_tool ON mcptasks.places (tool_key, changed_at);
+CREATE INDEX places_unused ON mcptasks.places (changed_at) WHERE wanted = 0 AND taken = 0 AND turn IS NOT NULL;
 
 CREATE INDEX changes_by_owner ON mcptasks.changes (owner_key);

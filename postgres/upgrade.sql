@@ -90,11 +90,10 @@ SELECT id, namespace, namespace_key, owner_key, tool_key, owner_tool_key, row_nu
 FROM mcptasks.tasks WHERE phase = 'queued';
 
 INSERT INTO mcptasks.quotas (key, used)
-SELECT key, count(*) FROM mcptasks.tasks, unnest(ARRAY[namespace_key, owner_key, CASE place WHEN 'taken' THEN tool_key END]) key
-WHERE phase <> 'ended' AND key IS NOT NULL GROUP BY 1;
+SELECT key, count(*) FROM mcptasks.tasks, unnest(ARRAY[namespace_key, owner_key]) key WHERE phase <> 'ended' GROUP BY 1;
 
-INSERT INTO mcptasks.places (owner_tool_key, tool_key, taken, wanted, turn)
-SELECT owner_tool_key, tool_key, count(*), 0, now() FROM mcptasks.tasks WHERE place = 'taken' GROUP BY 1, 2;
+INSERT INTO mcptasks.places (key, tool_key, changed_at, taken)
+SELECT key, tool_key, now(), count(*) FROM mcptasks.tasks, unnest(ARRAY[tool_key, owner_tool_key]) key WHERE place = 'taken' GROUP BY 1, 2;
 
 INSERT INTO mcptasks.stage_sums (namespace_key, tool, stage, tasks)
 SELECT namespace_key, tool, stage, count(*) FROM mcptasks.tasks GROUP BY 1, 2, 3;

@@ -38,7 +38,7 @@ func newWrite(old driver.Record, e driver.Edit) *write {
 		Record: e.Record, old: old, entries: e.Append, clearJournal: e.ClearJournal, quiet: e.Quiet, places: e.Places,
 		unfinished: driver.Quota{Total: unlimited, PerOwner: unlimited},
 	}
-	if r.places == (driver.Quota{}) {
+	if r.places == (driver.Quota{}) || r.step(driver.PlaceTaken) <= 0 {
 		r.places = r.unfinished
 	}
 	r.namespaceKey, r.ownerKey = key(r.Namespace), ownerKey(r.Namespace, r.Owner)
@@ -134,6 +134,7 @@ var (
 		col("unfinished", "bigint", (*write).unfinishedStep),
 		col("most_unfinished", "bigint", func(r *write) int { return r.unfinished.Total }),
 		col("most_owned", "bigint", func(r *write) int { return r.mostOwned(r.unfinished) }),
+		col("created_at", "timestamptz", func(r *write) pgtype.Timestamptz { return nullable(r.old.CreatedAt) }),
 		col("wanted", "bigint", func(r *write) int { return r.step(driver.PlaceWanted) }),
 		col("taken", "bigint", func(r *write) int { return r.step(driver.PlaceTaken) }),
 		col("most_taken", "bigint", func(r *write) int { return r.places.Total }),
@@ -267,17 +268,14 @@ const (
 	countQuotas = `, counted AS (
 		INSERT INTO mcptasks.quotas AS q (key, used, most)
 		SELECT key, sum(step), min(most) FILTER (WHERE step > 0) FROM written, LATERAL (VALUES
-			(namespace_key, unfinished, most_unfinished), (owner_key, unfinished, most_owned), (tool_key, taken, most_taken)) c (key, step, most)
+			(namespace_key, unfinished, most_unfinished), (owner_key, unfinished, most_owned)) c (key, step, most)
 		WHERE step <> 0 GROUP BY key ORDER BY key
 		ON CONFLICT (key) DO UPDATE SET used = q.used + excluded.used, most = excluded.most)`
 
-	// The limit is set just when an owner takes a place, which renews its turn.
-	countPlaces = `, placed AS (
-		INSERT INTO mcptasks.places AS p (owner_tool_key, tool_key, taken, wanted, most, turn)
-		SELECT owner_tool_key, tool_key, sum(taken), sum(wanted), min(most_taken_by_owner) FILTER (WHERE taken > 0), clock_timestamp()
-		FROM written WHERE taken <> 0 OR wanted <> 0 GROUP BY 1, 2 ORDER BY 1
-		ON CONFLICT (owner_tool_key) DO UPDATE SET taken = p.taken + excluded.taken, wanted = p.wanted + excluded.wanted, most = excluded.most,
-			turn = CASE WHEN excluded.most IS NOT NULL OR p.wanted = 0 THEN excluded.turn ELSE p.turn END)`
+	// This ends a statement's SELECT. Those that give up a place go first.
+	countPlaces = ` WHERE (SELECT count(*) FROM (
+		SELECT mcptasks.count_place(tool_key, owner_tool_key, coalesce(created_at, now()), wanted, taken, most_taken, most_taken_by_owner)
+		FROM written WHERE taken <> 0 OR wanted <> 0 ORDER BY tool_key, taken) placed) >= 0`
 
 	finishWrites = `, appended AS (
 		INSERT INTO mcptasks.journal (id, namespace, position, entry)
@@ -304,13 +302,15 @@ func addWrites(t *transaction, batch []*write, withCounts bool) {
 		entries, owned[r.Owner] = append(entries, mapped(r.entries, notNull)...), r.ownedAhead+1
 	}
 
-	if withCounts { // the server runs the parts from last to first, so it takes these locks last
-		statement += countParts(batch)
+	var quotas, places string
+	if withCounts {
+		quotas, places = countParts(batch)
 	}
-	statement += partFor(batch, putLeases, (*write).putsLease) +
+	// The server runs the SELECT and then the parts from last to first, so it locks the quotas last.
+	statement += quotas + partFor(batch, putLeases, (*write).putsLease) +
 		partFor(batch, dropLeases, func(r *write) bool { return r.leaves(driver.PhaseHeld) }) +
 		partFor(batch, clearJournals, func(r *write) bool { return r.clearJournal }) +
-		partFor(batch, dequeue, (*write).claims) + finishWrites
+		partFor(batch, dequeue, (*write).claims) + finishWrites + places
 
 	var n int
 	var now time.Time
@@ -320,15 +320,15 @@ func addWrites(t *transaction, batch []*write, withCounts bool) {
 
 // addCounts adds the parts that addWrites has left out, for the writes that were made.
 func addCounts(t *transaction, written []*write) {
-	if parts := countParts(written); parts != "" {
-		statement, args := countTable.fill(`WITH written AS (SELECT * FROM {batch})`+parts+` SELECT`, written)
+	if quotas, places := countParts(written); quotas+places != "" {
+		statement, args := countTable.fill(`WITH written AS (SELECT * FROM {batch})`+quotas+` SELECT`+places, written)
 		t.add(statement, args...)
 	}
 }
 
-func countParts(batch []*write) string {
-	return partFor(batch, countPlaces, func(r *write) bool { return r.Place != r.old.Place }) +
-		partFor(batch, countQuotas, func(r *write) bool { return r.unfinishedStep() != 0 || r.step(driver.PlaceTaken) != 0 })
+func countParts(batch []*write) (quotas, places string) {
+	return partFor(batch, countQuotas, func(r *write) bool { return r.unfinishedStep() != 0 }),
+		partFor(batch, countPlaces, func(r *write) bool { return r.Place != r.old.Place })
 }
 
 func partFor(batch []*write, part string, needs func(*write) bool) string {

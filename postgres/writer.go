@@ -24,14 +24,15 @@ type writer struct {
 	db     *database
 	reader *reader
 	queue  *queue
+	places *places
 	edits  semaphore
 	recent recentRecords
 	// Writes that add or remove a job take several round trips, so they have batchers of their own.
 	creates, updates, createsWithJobs, updatesWithJobs batcher[*write]
 }
 
-func newWriter(db *database, reader *reader, queue *queue) *writer {
-	w := &writer{db: db, reader: reader, queue: queue, edits: make(semaphore, maxEdits)}
+func newWriter(db *database, reader *reader, queue *queue, places *places) *writer {
+	w := &writer{db: db, reader: reader, queue: queue, places: places, edits: make(semaphore, maxEdits)}
 	w.creates.send, w.updates.send = w.send, w.send
 	w.createsWithJobs.send, w.updatesWithJobs.send = w.sendWithJobs, w.sendWithJobs
 	return w
@@ -122,7 +123,7 @@ func (w *writer) tryUpdate(ctx context.Context, namespace, id string, edit func(
 
 	request := newWrite(old, e)
 	if request.step(driver.PlaceTaken) > 0 && e.Places != (driver.Quota{}) {
-		if err := w.refusePlace(ctx, request); err != nil {
+		if err := w.places.refuse(ctx, request); err != nil {
 			return driver.Record{}, false, err
 		}
 	}
@@ -130,17 +131,6 @@ func (w *writer) tryUpdate(ctx context.Context, namespace, id string, edit func(
 		return driver.Record{}, false, failure("updating a task", err)
 	}
 	return request.Record, true, nil
-}
-
-// refusePlace returns the error of a record that is as it was read, and for which there is no place.
-func (w *writer) refusePlace(ctx context.Context, r *write) error {
-	counts, err := collect(ctx, w.db, pgx.RowToStructByPos[struct{ Total, Owned int }], `
-		SELECT `+used("t.tool_key")+`, coalesce((SELECT taken FROM mcptasks.places WHERE owner_tool_key = t.owner_tool_key), 0)
-		FROM mcptasks.tasks t WHERE id = $1 AND namespace = $2 AND version = $3`, r.ID, r.Namespace, r.old.Version)
-	if len(counts) == 0 {
-		return failure("counting places", err)
-	}
-	return r.places.Check(r.Owner, counts[0].Total, counts[0].Owned)
 }
 
 // try sends a write, and reports whether it was made.

@@ -205,10 +205,10 @@ func TestNoCountOutlivesItsTasks(t *testing.T) {
 	exec(t, pool, "DELETE FROM mcptasks.tasks") // as an operator may
 	_, err := store.Purge(ctx, 1)
 	require.NoError(t, err)
-	for _, table := range []string{"journal", "output", "leases", "queue", "quotas WHERE used <> 0", "places", "changes", "stage_sums", "byte_sums"} {
+	for _, table := range []string{"journal", "output", "leases", "queue", "quotas WHERE used <> 0", "places WHERE taken <> 0 OR wanted <> 0", "changes", "stage_sums", "byte_sums"} {
 		assert.Zero(t, count(t, pool, "mcptasks."+table), table)
 	}
-	assert.Equal(t, 2, count(t, pool, "mcptasks.quotas"), "only the namespace and the tool keep their rows")
+	assert.Equal(t, 1, count(t, pool, "mcptasks.quotas"), "only the namespace keeps its row")
 }
 
 func TestAnOutcomeIsWrittenOnce(t *testing.T) {
