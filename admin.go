@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -155,6 +156,21 @@ func (m *Manager) Steps(ctx context.Context, id string) (map[string]json.RawMess
 		return nil, task.Wrap(id, err)
 	}
 	return steps, nil
+}
+
+// ReadOutput returns up to 1 MiB of a task's [Output], from a position, which counts the bytes
+// written. Begin with 0, and go on from the Next of each part. A negative position counts back from the end.
+func (m *Manager) ReadOutput(ctx context.Context, id string, from int64) (OutputPart, error) {
+	t, err := m.repo.Read(ctx, id)
+	if err != nil {
+		return OutputPart{}, task.Wrap(id, err)
+	}
+	part, err := output.Read(ctx, m.repo, t, from, output.PageBytes)
+	shown := OutputPart{Text: part.Text(), Start: part.Start, Next: part.End(), Total: part.Total, Ended: t.Ended()}
+	if from >= 0 {
+		shown.Dropped = part.Dropped(from)
+	}
+	return shown, task.Wrap(id, err)
 }
 
 // Signal sends value, as JSON, to a task whose handler takes it with [Await] under

@@ -3,12 +3,17 @@ package mcptasks
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcptasks/mcptasks/internal/bridge"
 	"github.com/mcptasks/mcptasks/internal/clientlink"
+	"github.com/mcptasks/mcptasks/internal/runner"
 )
 
 // A Client is an mcp-go client that follows tasks, on servers of either era and
@@ -76,10 +81,50 @@ func (c *Client) Cancel(ctx context.Context, id string) error { return c.tasks.C
 // call f each time they learn something new of the task. The first call has its
 // ID, which is worth saving. They call f on the goroutine that called them.
 func WatchStatus(ctx context.Context, f func(Task)) context.Context {
-	if f == nil {
-		return clientlink.WatchStatus(ctx, nil)
+	return clientlink.WithOptions(ctx, func(o *clientlink.Options) {
+		if o.Status = nil; f != nil {
+			o.Status = func(t clientlink.Task) { f(received(t)) }
+		}
+	})
+}
+
+// WatchOutput returns a context with which [Client.CallTool] and [Client.Wait] write the task's
+// [Output] to w as it comes, from its beginning. They have written all of it when they return a
+// result, and ignore w's errors. If some is no longer kept, a line in brackets says how much.
+func WatchOutput(ctx context.Context, w io.Writer) context.Context {
+	return clientlink.WithOptions(ctx, func(o *clientlink.Options) { o.Output = w })
+}
+
+// SendHeaders returns a context with which a [Client]'s methods for tasks add some HTTP headers to
+// each of their requests, such as those that name a gateway's user.
+func SendHeaders(ctx context.Context, header http.Header) context.Context {
+	return clientlink.WithOptions(ctx, func(o *clientlink.Options) {
+		o.Header = http.Header{}
+		for name, values := range header {
+			o.Header[http.CanonicalHeaderKey(name)] = slices.Clone(values)
+		}
+	})
+}
+
+// Relay is for a tool that calls another server. It returns a context with which a [Client] makes
+// that task's progress and output the tool's own, and puts its questions to the tool's caller:
+//
+//	return upstream.CallTool(mcptasks.Relay(ctx), req)
+//
+// The context must be that of a task tool. A 2025-11-25 server asks only what the client declared
+// in Initialize, so for one of those declare the capabilities there.
+func Relay(ctx context.Context) context.Context {
+	relaying := WatchOutput(WatchStatus(ctx, func(t Task) {
+		if !t.Status.IsTerminal() && (t.Progress != 0 || t.Total != 0 || t.Message != "") {
+			Progress(ctx, t.Progress, t.Total, t.Message)
+		}
+	}), Output(ctx))
+	a := runner.From(ctx)
+	if a == nil {
+		return relaying
 	}
-	return clientlink.WatchStatus(ctx, func(t clientlink.Task) { f(received(t)) })
+	relaying = client.WithRequestClientCapabilities(relaying, a.Client.Askable())
+	return clientlink.WithOptions(relaying, func(o *clientlink.Options) { o.Ask = bridge.AttemptOf(ctx).Ask })
 }
 
 // A TaskError is the error for a task that failed or was cancelled. It wraps
@@ -94,7 +139,7 @@ func (e *TaskError) Error() string {
 
 func (e *TaskError) Unwrap() error {
 	if e.Task.Error != nil {
-		return e.Task.Error.AsError()
+		return clientlink.AsError(e.Task.Error)
 	}
 	return ErrCancelled
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -28,6 +29,15 @@ func Progress(ctx context.Context, done, total float64, message string) {
 		_ = server.ServerFromContext(ctx).SendNotificationToClient(ctx, n.Method, n.Params.AdditionalFields) // best effort
 	}
 }
+
+// Output returns the writer of the task's output, such as for a command's Stdout. A model without
+// tasks is shown what is new each time it waits. A client gets it through [WatchOutput], and the
+// server's own code through [Manager.ReadOutput]. Outside a task tool it is [io.Discard].
+//
+// A write takes any bytes, never fails, never waits for the store, and may come from any goroutine.
+// It is stored within a second, and kept as long as the task, however that ends; see
+// [Limits].OutputBytes. A replay does not repeat what an earlier attempt wrote.
+func Output(ctx context.Context) io.Writer { return replayOf(ctx).Output(ctx) }
 
 // Elicit asks the user a question and waits for the answer, which has been
 // checked against the requested schema. The call becomes a task first. The key

@@ -64,6 +64,9 @@ type Limits struct {
 	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. Default and
 	// most 1 GiB.
 	JournalBytes int
+	// OutputBytes is how much of a task's [Output] is kept. Past it the oldest part is dropped, and
+	// readers are told how much. Default 64 MiB.
+	OutputBytes int
 	// OwnerBytes is about the most that one identified owner keeps in a database.
 	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
@@ -90,6 +93,7 @@ func (l *Limits) applyDefaults() error {
 		defaultCount("SubscribedTasks", &l.SubscribedTasks, 1_000),
 		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), task.MaxCount/2)),
 		defaultCount("JournalBytes", &l.JournalBytes, 1<<30),
+		defaultCount("OutputBytes", &l.OutputBytes, 64<<20),
 		defaultLimit("OwnerBytes", &l.OwnerBytes, 16<<30),
 		defaultCount("RequestMemory", &l.RequestMemory, 1<<30),
 		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),

@@ -120,7 +120,7 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}
 	m.tools.Set(tool.Name, c.Policy)
-	m.bridge.Fallback.Expect()
+	m.server.ExpectTaskTool()
 	return server.ServerTool{Tool: tool, Handler: handler}
 }
 

@@ -151,6 +151,19 @@ func activitiesOf(list []task.Activity) (shown []Activity) {
 	return shown
 }
 
+// An OutputPart is a stretch of a task's [Output]; see [Manager.ReadOutput].
+type OutputPart struct {
+	// Text is valid UTF-8, with U+FFFD for what was not. No character is cut between two parts.
+	Text string
+	// Start is the position of its first byte, Next that after its last, and Total how many bytes the task has written.
+	Start, Next, Total int64
+	// Dropped is how many bytes are no longer kept between the position asked for and Start.
+	Dropped int64
+	// Ended is whether the task had. Its output is then complete once Next is Total, unless its
+	// handler goes on writing after a cancel.
+	Ended bool
+}
+
 // A Count is a number of tasks of one tool in one stage.
 type Count struct {
 	Tool  string

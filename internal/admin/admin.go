@@ -14,7 +14,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/exactjson"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/runner"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -61,7 +61,7 @@ func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err
 	if key != "" {
 		s.ID = task.Digest(name, key)
 	}
-	if s.Value, _, err = exact.Encode(value); err != nil {
+	if s.Value, _, err = exactjson.Encode(value); err != nil {
 		return fmt.Errorf("the signal cannot be encoded as JSON: %w", err)
 	}
 	if len(s.Value) > task.MaxSignalBytes {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -65,6 +66,13 @@ func (b *Bridge) varyToolList() {
 	}
 	b.probe(mcp.MethodToolsList, &hints)
 	server.WithMethodCacheHints(mcp.MethodToolsList, hints.TTL, mcp.CacheScopePrivate)(b.Server)
+}
+
+// keepOutputFromCaches overrules the hints that a server gives for its own resources.
+func keepOutputFromCaches(ctx context.Context, _ any, req *mcp.ReadResourceRequest, result *mcp.ReadResourceResult) {
+	if info := server.RequestProtocolInfoFromContext(ctx); info != nil && info.Modern && strings.HasPrefix(req.Params.URI, wire.OutputScheme) {
+		result.SetCacheHints(0, mcp.CacheScopePrivate)
+	}
 }
 
 // TaskSupport returns what a tool declares, which may be nothing.

@@ -95,6 +95,7 @@ func (b *Bridge) Attach() {
 	hooks.AddAfterInitialize(advertiser{b}.legacy)
 	hooks.AddAfterDiscover(advertiser{b}.extension)
 	hooks.AddAfterListTools(advertiser{b}.tools)
+	hooks.AddAfterReadResource(keepOutputFromCaches)
 	hooks.AddBeforeCallTool(beginShadowing)
 	if b.Fallback != nil {
 		hooks.AddBeforeListTools(b.Fallback.beforeList)

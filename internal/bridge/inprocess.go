@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -52,7 +55,7 @@ func (t *inProcess) SendRequest(ctx context.Context, request transport.JSONRPCRe
 	defer cancel()
 	defer context.AfterFunc(t.open, cancel)()
 
-	response, err := t.InProcessTransport.SendRequest(t.conn.In(ctx), request)
+	response, err := t.InProcessTransport.SendRequest(t.conn.In(unrouted{ctx}), request)
 	outbox := &t.conn.Bridge.outbox
 	if err != nil || response.Error == nil || !outbox.owns(response.Error.Message) {
 		return response, err
@@ -64,6 +67,20 @@ func (t *inProcess) SendRequest(ctx context.Context, request transport.JSONRPCRe
 	}
 	response = &transport.JSONRPCResponse{}
 	return response, json.Unmarshal(reply.Bytes(), response)
+}
+
+// An unrouted context is that of a request which the handler of an HTTP request makes. mcp-go would
+// hold it against the headers that describe the outer one.
+type unrouted struct{ context.Context }
+
+func (c unrouted) Value(key any) any {
+	value := c.Context.Value(key)
+	if header, ok := value.(http.Header); ok && header.Get(mcp.HeaderProtocolVersion) != "" {
+		header = header.Clone()
+		maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-") })
+		return header
+	}
+	return value
 }
 
 func (t *inProcess) SetNotificationHandler(handler func(mcp.JSONRPCNotification)) {

@@ -2,7 +2,8 @@
 //
 // That client can neither read a handle nor send the extension's requests, so a link wraps its
 // transport and does both beneath it. A [Client] submits calls through the link, a remoteTask makes
-// the requests about one task, and a follower uses those until the task has ended.
+// the requests about one task, and a follower uses those until the task has ended. An advisedTask
+// stands in for both behind a proxy that knows nothing of tasks.
 package clientlink
 
 import (
@@ -27,8 +28,9 @@ import (
 
 // A Client does the work of mcptasks.Client, which explains its methods.
 type Client struct {
-	MCP  *client.Client
-	link *link
+	MCP    *client.Client
+	link   *link
+	advice adviceBook
 }
 
 // New returns a client on a transport.
@@ -55,58 +57,44 @@ type limitError struct{ error }
 
 func (e limitError) Unwrap() []error { return []error{e.error, driver.ErrLimit} }
 
-type statusKey struct{}
-
-// WatchStatus returns a context with which CallTool and Wait tell f of each new state.
-func WatchStatus(ctx context.Context, f func(Task)) context.Context {
-	return context.WithValue(ctx, statusKey{}, f)
-}
-
-// takeWatcher returns the function given to [WatchStatus], and a context without it for the
-// handlers that a call reaches, which may make calls of their own.
-func takeWatcher(ctx context.Context) (context.Context, func(Task)) {
-	f, _ := ctx.Value(statusKey{}).(func(Task))
-	if f == nil {
-		return ctx, func(Task) {}
-	}
-	return context.WithValue(ctx, statusKey{}, nil), f
-}
-
 // CallTool submits a call and returns its task once that has ended.
 func (c *Client) CallTool(ctx context.Context, req mcp.CallToolRequest) (Task, error) {
-	state, err := c.Submit(ctx, req)
+	ctx, o := takeOptions(ctx)
+	state, err := c.submit(ctx, req, o)
 	if err != nil || state.ID == "" {
 		return state, err
 	}
-	remote := c.remote(state.ID, callerHeader(req))
-	if state, err = follow(ctx, remote, state); err != nil {
+	id, o := state.ID, o.withHeaderOf(req)
+	if t, advised := c.advised(id, o); advised {
+		o.tell(state)
+		state, err = t.follow(ctx)
+	} else {
+		state, err = follow(ctx, c.remote(id, o), state)
+	}
+	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
-		_ = remote.cancel(ctx) // the first error says more
+		_ = c.cancel(ctx, id, o) // the first error says more
 	}
 	return state, err
 }
 
-// Wait returns a task once it has ended.
-func (c *Client) Wait(ctx context.Context, id string) (Task, error) {
-	remote := c.remote(id, nil)
-	state, err := remote.pollPatiently(ctx)
-	if err != nil {
-		return state, err
-	}
-	return follow(ctx, remote, state)
-}
-
 // Submit calls a tool, and returns its task without waiting for it.
 func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, error) {
+	ctx, o := takeOptions(ctx)
+	return c.submit(ctx, req, o)
+}
+
+func (c *Client) submit(ctx context.Context, req mcp.CallToolRequest, o Options) (Task, error) {
 	if !c.started() {
 		return Task{}, fmt.Errorf("mcptasks: %w", errNotStarted)
 	}
-	ctx, _ = takeWatcher(ctx)
-	asked := req.Params.Task
-	req.Params.Task = nil
-	if !c.modern() {
-		supported, err := c.takesLegacyTask(ctx, req.Params.Name, callerHeader(req))
+	if req.Method != "" { // a gateway passes on what it received, and that says who its own client is
+		req.Params.Meta, req.Params.Task = wire.WithoutProtocolKeys(req.Params.Meta), nil
+	}
+	asked, later := req.Params.Task, o.withHeaderOf(req)
+	if req.Params.Task = nil; !c.modern() {
+		supported, err := c.takesLegacyTask(ctx, req.Params.Name, later.Header)
 		if err != nil {
 			return Task{}, err
 		}
@@ -114,11 +102,9 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 			req.Params.Task = cmp.Or(asked, &mcp.TaskParams{})
 		}
 	}
-	call := &submission{link: c.link, modern: c.modern()}
-	result, err := c.MCP.CallTool(context.WithValue(ctx, submissionKey{}, call), req)
+	call := &submission{declares: c.modern()}
+	result, err := c.call(ctx, req, o, call)
 	switch {
-	case err != nil && call.limited:
-		return Task{}, limitError{err}
 	case err != nil:
 		if errors.Is(err, mcp.ErrMethodNotFound) { // perhaps the tool has changed
 			c.link.tools.Store(nil)
@@ -129,19 +115,71 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 	case result.NeedsInput():
 		return Task{Status: mcp.TaskStatusInputRequired, InputRequests: result.InputRequests, Result: result}, nil
 	}
+	if advice, _ := wire.ReadAdvice(result); advice.WaitTool != "" {
+		t := &advisedTask{client: c, Options: later, Advice: advice}
+		t.WaitTool = cmp.Or(t.findTool(ctx, t.WaitTool, req.Params.Name), t.WaitTool)
+		if t.CancelTool != "" {
+			t.CancelTool = strings.TrimSuffix(t.WaitTool, advice.WaitTool) + advice.CancelTool
+		}
+		return t.hear(result), nil
+	}
+	o.print(wire.TakeBlocks(result))
 	return Task{Status: mcp.TaskStatusCompleted, Result: result}, nil
+}
+
+// call sends a tools/call through mcp-go's client and the link.
+func (c *Client) call(ctx context.Context, req mcp.CallToolRequest, o Options, call *submission) (*mcp.CallToolResult, error) {
+	if len(o.Header) > 0 {
+		header := o.Header.Clone()
+		if req.Method == "" {
+			maps.Copy(header, req.Header)
+		}
+		req.Header, req.Method = header, ""
+	}
+	call.link, call.ask = c.link, o.Ask
+	result, err := c.MCP.CallTool(context.WithValue(ctx, submissionKey{}, call), req)
+	switch {
+	case err == nil || call.refusal == nil:
+	case call.refusal.Code == wire.CodeRateLimited:
+		err = limitError{err}
+	case call.refusal.Code == mcp.MISSING_REQUIRED_CLIENT_CAPABILITY:
+		err = AsError(call.refusal)
+	}
+	return result, err
+}
+
+// AsError is details.AsError, whose text for a missing capability says neither which nor what to do.
+func AsError(details *mcp.JSONRPCErrorDetails) error {
+	if details.Code != mcp.MISSING_REQUIRED_CLIENT_CAPABILITY {
+		return details.AsError()
+	}
+	return fmt.Errorf("%s; give the client a handler for such questions, or in a gateway call with mcptasks.Relay(ctx)%.0w", details.Message, details.AsError())
+}
+
+// Wait returns a task once it has ended.
+func (c *Client) Wait(ctx context.Context, id string) (Task, error) {
+	ctx, o := takeOptions(ctx)
+	return about(ctx, c, id, o, func(t *advisedTask) (Task, error) { return t.follow(ctx) }, func(remote remoteTask) (Task, error) {
+		state, err := remote.pollPatiently(ctx)
+		if err != nil {
+			return state, err
+		}
+		return follow(ctx, remote, state)
+	})
 }
 
 // Get returns the state of a task.
 func (c *Client) Get(ctx context.Context, id string) (Task, error) {
-	remote := c.remote(id, nil)
-	state, err := remote.poll(ctx)
-	if err != nil || c.modern() || !state.Status.IsTerminal() || state.Status == mcp.TaskStatusCancelled {
-		return state, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // the task has ended, so there is nothing to wait for
-	defer cancel()
-	return remote.legacyOutcome(ctx)
+	ctx, o := takeOptions(ctx)
+	return about(ctx, c, id, o, func(t *advisedTask) (Task, error) { return t.look(ctx, new(int)) }, func(remote remoteTask) (Task, error) {
+		state, err := remote.poll(ctx)
+		if err != nil || c.modern() || !state.Status.IsTerminal() || state.Status == mcp.TaskStatusCancelled {
+			return state, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout) // the task has ended, so there is nothing to wait for
+		defer cancel()
+		return remote.legacyOutcome(ctx)
+	})
 }
 
 // Update answers a task's questions.
@@ -153,17 +191,41 @@ func (c *Client) Update(ctx context.Context, id string, responses mcp.InputRespo
 	if responses == nil {
 		responses = mcp.InputResponses{}
 	}
-	return c.remote(id, nil).update(ctx, responses)
+	ctx, o := takeOptions(ctx)
+	return c.remote(id, o).update(ctx, responses)
 }
 
 // Cancel asks the server to cancel a task.
-func (c *Client) Cancel(ctx context.Context, id string) error { return c.remote(id, nil).cancel(ctx) }
+func (c *Client) Cancel(ctx context.Context, id string) error {
+	ctx, o := takeOptions(ctx)
+	return c.cancel(ctx, id, o)
+}
+
+func (c *Client) cancel(ctx context.Context, id string, o Options) error {
+	_, err := about(ctx, c, id, o, func(t *advisedTask) (Task, error) { return Task{}, t.cancel(ctx) },
+		func(remote remoteTask) (Task, error) { return Task{}, remote.cancel(ctx) })
+	return err
+}
+
+// about does something with a task, by whichever way leads to it.
+func about(ctx context.Context, c *Client, id string, o Options, byAdvice func(*advisedTask) (Task, error), byProtocol func(remoteTask) (Task, error)) (Task, error) {
+	if t, advised := c.advised(id, o); advised {
+		return byAdvice(t)
+	}
+	state, err := byProtocol(c.remote(id, o))
+	if errors.Is(err, mcp.ErrMethodNotFound) && state.ID == "" {
+		if t, offered := c.guessAdvice(ctx, id, o); offered {
+			return byAdvice(t)
+		}
+	}
+	return state, err
+}
 
 func (c *Client) started() bool { return c.link.handler.Load() != nil && c.MCP.IsInitialized() }
 func (c *Client) modern() bool  { return mcp.IsModernProtocol(c.MCP.ProtocolVersion()) }
 
-func (c *Client) remote(id string, header http.Header) remoteTask {
-	return remoteTask{link: c.link, id: id, header: header, started: c.started(), modern: c.modern(), session: c.link.session.current.Load()}
+func (c *Client) remote(id string, o Options) remoteTask {
+	return remoteTask{link: c.link, id: id, Options: o, started: c.started(), modern: c.modern(), session: c.link.session.current.Load()}
 }
 
 // takesLegacyTask reports whether a 2025-11-25 server lets a tool be called as a task.
@@ -187,17 +249,4 @@ func (c *Client) takesLegacyTask(ctx context.Context, name string, header http.H
 	}
 	c.link.tools.Store(&known)
 	return known[name], nil
-}
-
-// callerHeader returns the headers of a call that may say whose its task is.
-// Those that repeat the call's arguments are left out.
-func callerHeader(req mcp.CallToolRequest) http.Header {
-	if req.Method != "" { // a request that a server received, whose headers mcp-go does not pass on
-		return nil
-	}
-	header := req.Header.Clone()
-	maps.DeleteFunc(header, func(name string, _ []string) bool {
-		return strings.HasPrefix(http.CanonicalHeaderKey(name), mcp.HeaderParamPrefix)
-	})
-	return header
 }

@@ -28,8 +28,7 @@ const (
 // A follower follows one task. One goroutine owns it; those that it starts report
 // through outcome, answered and failures.
 type follower struct {
-	remote   remoteTask
-	onStatus func(Task)
+	remote remoteTask
 	// state is the latest that is known. An ended one has its outcome.
 	state     Task
 	nextPoll  *time.Timer
@@ -54,11 +53,21 @@ func follow(ctx context.Context, remote remoteTask, state Task) (Task, error) {
 		outcome: make(chan Task, 1), answered: async.NewWakeup(), failures: make(chan error, 1),
 	}
 	defer w.nextPoll.Stop()
-	ctx, w.onStatus = takeWatcher(ctx)
 	ctx, cancel := async.EndingWith(ctx, remote.link.open)
 	defer cancel()
 
+	if remote.Ask != nil {
+		ask := func(asking context.Context, key string, request mcp.InputRequest) (mcp.InputResponse, error) {
+			ctx, cancel := async.EndingWith(ctx, asking) // with the values of the wait
+			defer cancel()
+			return remote.Ask(ctx, key, request)
+		}
+		remote.link.relays.Store(remote.id, ask)
+		defer remote.link.relays.Delete(remote.id)
+	}
+	finishOutput := remote.copyOutput(ctx)
 	err := w.run(ctx, state)
+	finishOutput(err == nil)
 	if err != nil && remote.link.open.Err() != nil {
 		err = task.Wrap(state.ID, transport.ErrTransportClosed)
 	}
@@ -159,7 +168,7 @@ func (w *follower) accept(ctx context.Context, state Task) {
 	w.state = state
 	w.nextPoll.Reset(w.interval())
 	if news {
-		w.onStatus(state)
+		w.remote.tell(state)
 	}
 	w.ask(ctx, state.InputRequests)
 }

@@ -7,9 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -31,6 +34,9 @@ type link struct {
 	meta atomic.Pointer[json.RawMessage]
 	// tools says which of a 2025-11-25 server's tools take tasks.
 	tools atomic.Pointer[map[string]bool]
+
+	// relays holds the askFunc of each task whose questions go to a gateway's own caller.
+	relays sync.Map
 
 	pushes   pushes
 	inFlight inFlight
@@ -77,7 +83,12 @@ func (l *link) SetRequestHandler(handler transport.RequestHandler) {
 // the answer names the task, and there is none if the server takes the question back.
 func (l *link) answering(handler transport.RequestHandler) transport.RequestHandler {
 	return func(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
-		taskID := wire.TaskOf(request.Params)
+		taskID, handler := wire.TaskOf(request.Params), handler
+		if ask, relayed := l.relays.Load(taskID); relayed {
+			handler = relaying(ask.(askFunc))
+		} else if call, _ := ctx.Value(submissionKey{}).(*submission); call != nil && call.ask != nil && request.Method != string(mcp.MethodPing) {
+			handler = relaying(call.ask)
+		}
 		if taskID == "" {
 			return handler(ctx, request)
 		}
@@ -91,6 +102,25 @@ func (l *link) answering(handler transport.RequestHandler) transport.RequestHand
 			response.Result, err = wire.Relate(response.Result, taskID)
 		}
 		return response, err
+	}
+}
+
+// relaying is the handler of a server's request whose question is to go to ask.
+func relaying(ask askFunc) transport.RequestHandler {
+	return func(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
+		var question mcp.InputRequest
+		data, err := json.Marshal(request)
+		if err = cmp.Or(err, json.Unmarshal(data, &question)); err != nil {
+			return nil, err
+		}
+		if form := question.Elicitation; form != nil {
+			form.Meta = nil // it names the upstream task
+		}
+		answer, err := ask(ctx, path.Dir(request.Method), question)
+		if err == nil {
+			data, err = json.Marshal(answer)
+		}
+		return transport.NewJSONRPCResultResponse(request.ID, data), err
 	}
 }
 
@@ -127,14 +157,18 @@ func (l *link) SetNotificationHandler(handler func(mcp.JSONRPCNotification)) {
 
 // A submission, in the context of a tools/call, receives the handle if there is one.
 type submission struct {
-	link   *link
-	modern bool
-	handle json.RawMessage
-	// limited is set if the server refused the call for a limit.
-	limited bool
+	link *link
+	// declares is set if the call declares the extension.
+	declares bool
+	ask      askFunc
+	handle   json.RawMessage
+	refusal  *mcp.JSONRPCErrorDetails
 }
 
 type submissionKey struct{}
+
+// listAllKey marks a list of tools that is to keep the fallback's.
+type listAllKey struct{}
 
 // SendRequest passes on the requests of mcp-go's client, and changes those that concern tasks.
 func (l *link) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
@@ -147,6 +181,13 @@ func (l *link) SendRequest(ctx context.Context, request transport.JSONRPCRequest
 		return l.session.begin(ctx, request)
 	case method == mcp.MethodToolsCall && call != nil && call.link == l:
 		return l.submit(ctx, request, call)
+	case method == mcp.MethodToolsList && ctx.Value(listAllKey{}) == nil:
+		response, err := l.Interface.SendRequest(ctx, request)
+		if err == nil && response != nil {
+			response.Result = wire.WithoutFallbackTools(response.Result)
+			_, err = wire.CheckResult(method, response.Result)
+		}
+		return response, err
 	}
 	response, err := l.Interface.SendRequest(ctx, request)
 	if err == nil && response != nil {
@@ -157,7 +198,7 @@ func (l *link) SendRequest(ctx context.Context, request transport.JSONRPCRequest
 
 // submit sends one round of a call that may become a task.
 func (l *link) submit(ctx context.Context, request transport.JSONRPCRequest, call *submission) (*transport.JSONRPCResponse, error) {
-	if call.modern {
+	if call.declares {
 		params, err := wire.DeclareExtension(request.Params)
 		if err != nil {
 			return nil, err
@@ -168,17 +209,47 @@ func (l *link) submit(ctx context.Context, request transport.JSONRPCRequest, cal
 	if err != nil || response == nil {
 		return response, err
 	}
-	call.limited = response.Error != nil && response.Error.Code == wire.CodeRateLimited
+	call.refusal = response.Error
 	head, err := wire.CheckResult(mcp.MethodToolsCall, response.Result)
 	switch {
+	case head.ResultType == mcp.ResultTypeInputRequired && call.ask != nil:
+		return l.relayRound(ctx, request, response, call)
 	case head.ResultType == wire.ResultTypeTask:
 		call.handle = response.Result
-	case head.ResultType == "" && !call.modern && wire.Present(head.Task):
+	case head.ResultType == "" && !call.declares && wire.Present(head.Task):
 		call.handle = head.Task
 	default:
 		return response, err
 	}
 	response.Result = json.RawMessage(`{"content":[]}`) // something that mcp-go can read
+	return response, err
+}
+
+// relayRound repeats a call with the answers to the questions in its response, which mcp-go's
+// client would put to its own handlers.
+func (l *link) relayRound(ctx context.Context, request transport.JSONRPCRequest, response *transport.JSONRPCResponse, call *submission) (*transport.JSONRPCResponse, error) {
+	var result mcp.CallToolResult
+	if json.Unmarshal(response.Result, &result) != nil || len(result.InputRequests) == 0 {
+		return response, nil
+	}
+	answers := mcp.InputResponses{}
+	for _, key := range slices.Sorted(maps.Keys(result.InputRequests)) {
+		var err error
+		if answers[key], err = call.ask(ctx, key, result.InputRequests[key]); err != nil {
+			return nil, err
+		}
+	}
+	var params map[string]json.RawMessage
+	data, err := json.Marshal(answers)
+	if err = cmp.Or(err, json.Unmarshal(wire.Encode(request.Params), &params)); err != nil {
+		return nil, err
+	}
+	params["inputResponses"], params["requestState"] = data, wire.Encode(result.RequestState)
+	id := request.ID
+	request.ID, request.Params = newRequestID(), params
+	if response, err = l.submit(ctx, request, call); response != nil {
+		response.ID = id
+	}
 	return response, err
 }
 
@@ -247,6 +318,9 @@ func (l *link) cancelRequest(ctx context.Context, id mcp.RequestId) {
 // respond has the client's handlers answer a question of a 2026-07-28 task, by
 // the way that a request of the server's own would take, and so with the same checks.
 func (l *link) respond(ctx context.Context, taskID, key string, request mcp.InputRequest) (response mcp.InputResponse, err error) {
+	if ask, relayed := l.relays.Load(taskID); relayed {
+		return ask.(askFunc)(ctx, key, request)
+	}
 	// 2026-07-28 has no elicitationId, but mcp-go refuses a URL without one.
 	if form := request.Elicitation; form != nil && form.Mode == mcp.ElicitationModeURL && form.ElicitationID == "" {
 		named := *form

@@ -25,8 +25,8 @@ import (
 type remoteTask struct {
 	link *link
 	id   string
-	// header goes with each request, since it may say whose the task is.
-	header http.Header
+	// Its header goes with each request, since that may say whose the task is.
+	Options
 	// These three are as the client was when this was made.
 	started, modern bool
 	session         *handshake
@@ -41,11 +41,11 @@ func (t remoteTask) request(ctx context.Context, method mcp.MCPMethod, params wi
 		return nil, errNotStarted
 	}
 	header := http.Header{}
-	maps.Copy(header, t.header)
+	maps.Copy(header, t.Header)
 	if meta := t.link.meta.Load(); t.modern && meta != nil {
 		params.Meta = *meta
 		header.Set(mcp.HeaderMethod, string(method))
-		if name, _ := mcp.EncodeHeaderValue(params.TaskID); name != "" {
+		if name, _ := mcp.EncodeHeaderValue(params.TaskID + params.URI); name != "" {
 			header.Set(mcp.HeaderName, name)
 		}
 	}

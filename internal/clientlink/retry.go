@@ -29,7 +29,7 @@ const (
 type serverError struct{ details *mcp.JSONRPCErrorDetails }
 
 func (e serverError) Error() string { return e.Unwrap().Error() }
-func (e serverError) Unwrap() error { return e.details.AsError() }
+func (e serverError) Unwrap() error { return AsError(e.details) }
 
 // persist calls f until it succeeds, fails for good, or has failed for too long.
 func persist[T any](ctx context.Context, f func(context.Context) (T, error)) (T, error) {

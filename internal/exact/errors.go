@@ -1,5 +1,4 @@
-// Package exact takes what a handler learned, a value or an error, through JSON
-// and back, so that a later attempt learns the same.
+// Package exact takes an error through JSON and back, so that a later attempt learns the same of it.
 package exact
 
 import (
@@ -14,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/internal/exactjson"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -120,13 +120,12 @@ func Name(err error) (name string) {
 // Lost names a field of an error that errors.As would not give back from its record, if there is
 // one, and reports whether the error has methods of its own that may rest on that.
 func Lost(err reflect.Value) (field string, inMethods bool) {
-	found := losses{skipErrors: true}
-	found.walk(err)
-	for i := 0; found.field != "" && i < err.NumMethod(); i++ {
+	field = exactjson.UnseenInError(err)
+	for i := 0; field != "" && i < err.NumMethod(); i++ {
 		usual := []string{"Error", "Unwrap", "Is", "As", "Timeout", "Temporary", "Format", "String", "JSONRPCError"}
 		inMethods = inMethods || !slices.Contains(usual, err.Type().Method(i).Name)
 	}
-	return found.field, inMethods
+	return field, inMethods
 }
 
 func typeName(t reflect.Type) string {
@@ -206,7 +205,7 @@ func (e *Error) rebuild(t reflect.Type) reflect.Value {
 		return e.rebuild(t.Elem()).Addr()
 	}
 	value := reflect.New(t)
-	_ = Decode(e.Value, value.Interface()) // it skips a field that is itself an error
+	_ = exactjson.Decode(e.Value, value.Interface()) // it skips a field that is itself an error
 	if t.Kind() == reflect.Struct {
 		wrapped := e.Wraps
 		for i := range t.NumField() {

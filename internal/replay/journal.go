@@ -40,7 +40,9 @@ type journal struct {
 	// last and used are the positions of the handler's last entry that was read, and that was replayed.
 	// usedStep is the same as used for steps alone.
 	last, used, usedStep int
-	history              task.History
+	// lastKey is that of the handler's last entry, read or written.
+	lastKey string
+	history task.History
 
 	// began is when a later attempt did, caughtUp how long it took to replay, and overtook when it
 	// first recorded something. entries and bytes are what a replay would have to get through.
@@ -210,7 +212,7 @@ func (j *journal) add(f *foundEntry) {
 		async.Put(&j.found, f.Key(), f)
 	}
 	if f.Step != nil || f.Wait != nil || f.End != nil {
-		j.last = f.position
+		j.last, j.lastKey = f.position, f.Key()
 	}
 	switch {
 	case f.Step != nil && len(f.Step.Value) > keptBytes:
@@ -231,6 +233,16 @@ func (j *journal) wrote(e *task.Entry, size int) {
 	if j.overtook.IsZero() {
 		j.overtook = time.Now()
 	}
+	if e.Step != nil || e.Wait != nil || e.End != nil {
+		j.lastKey = e.Key()
+	}
+}
+
+// lastEntry returns the key of the handler's last entry, and whether this attempt has yet to get that far.
+func (j *journal) lastEntry() (key string, catchingUp bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.lastKey, (j.more || j.used < j.last) && j.overtook.IsZero()
 }
 
 // BecameTask notes that a first attempt has become a task at a time.

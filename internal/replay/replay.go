@@ -1,5 +1,5 @@
-// Package replay is all that a handler does through its task: steps, waits, questions and
-// progress. It makes a later attempt learn again whatever an earlier one learned.
+// Package replay is all that a handler does through its task: steps, waits, questions,
+// progress and output. It makes a later attempt learn again whatever an earlier one learned.
 //
 // Nothing is shown to a handler before it is in the task's journal, and nothing that is in the
 // journal is worked out again. A step that succeeded is found there by its name. Everything else
@@ -25,6 +25,8 @@ import (
 
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/exactjson"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -36,6 +38,7 @@ type Env struct {
 	Limits    *task.Limits
 	Term      *Term
 	Throttle  *Throttle
+	Flusher   *output.Flusher
 	Sentinels []error
 }
 
@@ -62,6 +65,7 @@ type Replay struct {
 	journal    journal
 	activities activities
 	progress   progress
+	printer    printer
 
 	mu sync.Mutex
 	// visits holds how often the handler has come to each site.
@@ -81,7 +85,7 @@ func New(ctx context.Context, env *Env, c Config) *Replay {
 	r := &Replay{Config: c, env: env, ctx: ctx}
 	r.Lease = Lease{env: env, id: c.ID, display: &r.progress, writing: async.NewLock()}
 	r.journal = journal{ctx: ctx, repo: env.Repo, id: c.ID, reading: async.NewLock()}
-	r.activities.replay, r.progress.replay = r, r
+	r.activities.replay, r.progress.replay, r.printer.replay, r.printer.opening = r, r, r, async.NewLock()
 	return r
 }
 
@@ -201,6 +205,7 @@ func (r *Replay) record(e *task.Entry) error {
 	if e.End != nil || e.Verdict != nil {
 		limit += endingRoom
 	}
+	r.FlushOutput(r.ctx) // a replay will not print it again
 	data := wire.Encode(e)
 	if err := r.Lease.record(r.ctx, data, further, limit); err != nil {
 		return err
@@ -239,7 +244,7 @@ func (r *Replay) Decide(ctx context.Context, name string, do func() error) error
 
 // Decode gives a recorded value to the handler.
 func (r *Replay) Decode(data []byte, into any, kind task.ActivityKind, name string) error {
-	err := exact.Decode(data, into)
+	err := exactjson.Decode(data, into)
 	if err == nil {
 		return nil
 	}

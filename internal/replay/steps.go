@@ -11,6 +11,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/exactjson"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -61,6 +62,11 @@ func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(
 	if r.Resumable {
 		defer r.recordPanic(end)
 	}
+	defer func() {
+		if buffer := r.Printed(); buffer != nil && r.ctx.Err() == nil { // so the step has been recorded
+			buffer.Forget(s.id)
+		}
+	}()
 	data, err := r.perform(ctx, s, name, do)
 	if err == nil {
 		err = r.keep(&task.Step{Name: name, Value: data, Began: end.Began, At: r.env.Now()})
@@ -158,6 +164,8 @@ func (r *Replay) perform(ctx context.Context, s *scope, name string, do StepFunc
 	ctx, span := r.env.Monitor.Span(context.WithValue(ctx, scopeKey{}, s), "step."+name, tracing.SpanKindInternal,
 		tracing.String("mcp.task.id", r.ID), tracing.String("mcp.task.step", name))
 	defer span.End()
+	r.printer.performing.Add(1)
+	defer r.printer.performing.Add(-1)
 	data, unseen, err := encodeStep(ctx, name, do)
 	if err != nil {
 		span.SetAttributes(tracing.String("error.type", fmt.Sprintf("%T", err)))
@@ -175,13 +183,13 @@ func (r *Replay) perform(ctx context.Context, s *scope, name string, do StepFunc
 	return data, exact.Permanent(r.env.Limits.CheckValue(fmt.Sprintf("value of step %q", name), data, nil))
 }
 
-// encodeStep calls do, and returns the JSON of its value as [exact.Encode] does.
+// encodeStep calls do, and returns the JSON of its value as [exactjson.Encode] does.
 func encodeStep(ctx context.Context, name string, do StepFunc) (data []byte, unseen string, err error) {
 	value, err := do(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	if data, unseen, err = exact.Encode(value); err != nil {
+	if data, unseen, err = exactjson.Encode(value); err != nil {
 		err = exact.Permanent(fmt.Errorf("mcptasks: the value of step %q cannot be encoded as JSON: %w", name, err))
 	}
 	return data, unseen, err

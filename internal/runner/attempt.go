@@ -15,6 +15,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/replay"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -44,10 +45,11 @@ type Attempt struct {
 	// over is closed when the attempt has let go of its task.
 	over chan struct{}
 
-	mu       sync.Mutex // guards the rest, and is never held for long
-	state    attemptState
-	returned bool // the handler has
-	deadline time.Time
+	mu    sync.Mutex // guards the rest, and is never held for long
+	state attemptState
+	// returned is set once the handler has, and finished if its response is to end the task.
+	returned, finished bool
+	deadline           time.Time
 	// news is the latest of the task, kept for when the lease is not yet known.
 	news repo.News
 	// stopped is the last write that goes with the cause of ctx. instead is the one for a
@@ -102,6 +104,13 @@ func (a *Attempt) current() attemptState {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.state
+}
+
+// Finished reports whether this attempt's handler has come to the task's outcome.
+func (a *Attempt) Finished() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.finished
 }
 
 // run is the body of the attempt's goroutine.
@@ -176,7 +185,9 @@ func (a *Attempt) hold(t *task.Task, asked time.Time) {
 	a.deadline, a.news.Task = t.Deadline(), nil
 	a.mu.Unlock()
 	a.checkLease(news) // which may have come between the commit and its reply
-	a.Tick()
+	if a.Tick(); a.Printed() != nil {
+		a.Printed().Begin()
+	}
 	if a.runner.Life.Stopping() && a.movable() { // Shutdown has already looked
 		a.handOver()
 	}
@@ -291,7 +302,7 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 	if succeeded && !stopped {
 		last = a.instead
 	}
-	a.returned = true
+	a.returned, a.finished = true, last == nil && !stopped
 	a.cancel(task.ErrEnded)
 	a.mu.Unlock()
 	a.session.Close()
@@ -303,7 +314,11 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 			}
 			a.runner.ender.runInPlace(a, last, journal)
 		}
-		a.Caller.Answer(response)
+		var printed output.Part
+		if buffer := a.Printed(); buffer != nil {
+			printed = buffer.Close()
+		}
+		a.Caller.Answer(response, printed)
 		a.runner.forget(a)
 		return
 	}
@@ -343,7 +358,7 @@ func (a *Attempt) end(write task.Transition, last *task.Task) {
 	}
 	r, alive := a.runner, a.runner.Life.Alive
 	var err error
-	if write != nil {
+	if a.FlushOutput(alive); write != nil {
 		if last, err = a.Lease.Write(alive, write); errors.Is(err, driver.ErrLimit) {
 			last, _ = a.Lease.Write(alive, task.End(task.Failure(err.Error())))
 		}

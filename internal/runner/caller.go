@@ -7,6 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -29,13 +30,15 @@ type Caller interface {
 	// Admitted is called inside all middleware. If it returns a result or an error, that stands in
 	// for the handler's, and the handler does not run here.
 	Admitted(ctx context.Context, a *Attempt, req mcp.CallToolRequest) (*mcp.CallToolResult, error)
+	// Returned is called there too, when a handler that has output is done.
+	Returned(a *Attempt, outputBytes int64)
 	// Create stores the task, of which t has the attempt's part, with what the handler has recorded
 	// so far. If full is an error, there is no room for a new task.
 	Create(ctx context.Context, t task.Task, journal [][]byte, full error) (*task.Task, error)
 	// Became says that the call has become a task.
 	Became(t *task.Task)
-	// Answer gives the response of a call that has not.
-	Answer(response mcp.JSONRPCMessage)
+	// Answer gives the response of a call that has not, and the last of its output.
+	Answer(response mcp.JSONRPCMessage, printed output.Part)
 
 	// Changed tells of the task as this process has seen it in the store.
 	Changed(t *task.Task)

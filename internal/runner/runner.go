@@ -31,6 +31,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/queue"
 	"github.com/mcptasks/mcptasks/internal/replay"
 	"github.com/mcptasks/mcptasks/internal/repo"
@@ -79,7 +80,10 @@ type Runner struct {
 // New returns a runner that hears its repository's news. Its jobs wait for Start.
 func New(c Config) *Runner {
 	r := &Runner{
-		Env:    &replay.Env{Repo: c.Repo, Limits: c.Limits, Term: &replay.Term{Base: c.Lease}, Throttle: replay.NewThrottle(), Sentinels: c.Sentinels},
+		Env: &replay.Env{
+			Repo: c.Repo, Limits: c.Limits, Term: &replay.Term{Base: c.Lease}, Sentinels: c.Sentinels,
+			Throttle: replay.NewThrottle(), Flusher: output.NewFlusher(c.Repo, int64(c.Limits.OutputBytes)),
+		},
 		config: c, tick: max(min(c.Lease, c.Limits.RunTime)/10, 5*time.Millisecond),
 		workers: make(async.Semaphore, c.Workers), budget: budget{limit: c.Limits.RequestMemory},
 		attempts: map[string]*Attempt{}, claims: map[string]repo.News{},

@@ -45,7 +45,11 @@ func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 	}
 	for round := 0; ; round++ {
 		result, err := a.tool.Handler(ctx, req)
-		if err != nil || !result.NeedsInput() || a.staysPlain() {
+		final := err != nil || !result.NeedsInput()
+		if buffer := a.Printed(); final && buffer != nil && a.Caller != nil {
+			a.Caller.Returned(a.Attempt, buffer.Size())
+		}
+		if final || a.staysPlain() {
 			return result, err
 		}
 		if round == maxInputRounds {

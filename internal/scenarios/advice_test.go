@@ -108,7 +108,7 @@ func TestModelFindsTheIDThatItLost(t *testing.T) {
 		w := newWorld(t, fallbackOf(0, hide, server.WithInputSchemaValidation())...)
 		ann, anonymous := w.peer(legacy), w.peer(modern)
 		var ids []string
-		for range 12 {
+		for range 22 {
 			ids = slices.Insert(ids, 0, ann.start("sleep", obj{"seconds": 500}))
 			pass(time.Second)
 		}
@@ -117,10 +117,10 @@ func TestModelFindsTheIDThatItLost(t *testing.T) {
 		anonymous.start("sleep", obj{})
 		for _, arguments := range []obj{{}, {"taskId": ""}, {"taskId": "nope"}} {
 			listed := callPlainly(ann, "wait_for_task", arguments)
-			assert.Equal(t, true, listed.at("result", "isError"))
-			assert.Equal(t, ids[:10], regexp.MustCompile(`[0-9a-f-]{36}`).FindAllString(listed.text(), -1))
+			assert.Equal(t, arguments["taskId"] == "nope", listed.at("result", "isError") == true)
+			assert.Equal(t, ids[:20], regexp.MustCompile(`[0-9a-f-]{36}`).FindAllString(listed.text(), -1))
 			assert.NotContains(t, listed.text(), `"taskId"`, "it must not look like advice")
-			assert.Contains(t, listed.text(), ids[0]+": sleep, working, started 1s ago")
+			assert.Contains(t, listed.text(), ids[0]+": sleep seconds=500, working, started 1s ago")
 			assert.NotContains(t, callPlainly(anonymous, "wait_for_task", arguments).text(), "sleep")
 		}
 	})

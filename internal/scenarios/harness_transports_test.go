@@ -37,7 +37,7 @@ func (p *peer) newRequest(ctx context.Context, url string, body []byte) *http.Re
 		var m message
 		_ = json.Unmarshal(body, &m.value)
 		req.Header.Set(mcp.HeaderMethod, m.str("method"))
-		if name := m.str("params", "name") + m.str("params", "taskId"); len(name) < 1000 {
+		if name := m.str("params", "name") + m.str("params", "taskId") + m.str("params", "uri"); len(name) < 1000 {
 			encoded, _ := mcp.EncodeHeaderValue(name)
 			req.Header.Set(mcp.HeaderName, encoded)
 		}

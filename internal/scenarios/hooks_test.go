@@ -46,7 +46,7 @@ func TestServerRepliesAsWithoutTheModule(t *testing.T) {
 	for _, version := range bothEras {
 		bubble(t, version, func(t *testing.T) {
 			w := newWorld(t, options[0], options[1], options[2])
-			bare := server.NewMCPServer("test", "1.2.3", options...)
+			bare := server.NewMCPServer("test", "1.2.3", append(options, server.WithResourceCapabilities(false, false))...) // as for the output of tasks
 			for _, tool := range taskTools {
 				w.s.AddTools(w.tasks.Tool(tool, ok))
 				bare.AddTool(tool, ok)

@@ -183,7 +183,9 @@ func TestFailuresAreReplayed(t *testing.T) {
 		a := f.add(options...)
 		id := a.p.start("work", nil)
 		pass(time.Second)
-		return a, f.redeploy(a).p.outcome(id).text()
+		b := f.redeploy(a)
+		pass(time.Minute)
+		return a, b.p.outcome(id).text()
 	}
 	bubble(t, "an error whose method claims a sentinel", func(t *testing.T) {
 		a, result := pay(t, 0)

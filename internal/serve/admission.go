@@ -64,7 +64,7 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 	}
 
 	t.Owner, t.Retention, t.Owed, t.JoinKey, t.JoinCall = call.owner, p.Retention, p.OnEnd != nil, admitted.joinKey, admitted.joinCall
-	t.Resumable, t.RunTime, t.Spare, t.HasSteps = p.Resumable, p.RunTime, p.Spare, len(journal) > 0
+	t.Resumable, t.RunTime, t.Spare, t.HasSteps, t.Brief = p.Resumable, p.RunTime, p.Spare, len(journal) > 0, admitted.brief
 	t.Lead, t.Unread, t.Unclaimed = time.Since(call.began).Truncate(time.Second), t.JoinsByArguments(), t.JoinKey != "" && call.plan.patience > 0
 	if p.Resumable {
 		t.Limit = p.Limit

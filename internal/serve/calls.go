@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -115,9 +116,10 @@ func (c calls) start(ctx context.Context, req *bridge.Request, call *pendingCall
 		defer req.Conn.KeepAlive(ctx, call.meter)()
 	}
 	defer req.Conn.Waiting()()
-	call.await(ctx, c.runner.Begin(ctx, runner.Call{
+	call.attempt = c.runner.Begin(ctx, runner.Call{
 		Tool: *tool, Policy: call.policy, Owner: call.owner, Client: call.client, Session: call.notifier.session, Params: call.params, Caller: call,
-	}))
+	})
+	call.await(ctx)
 	t := call.task()
 	if t == nil {
 		return orError(req)(c.plainReply(ctx, req, call))
@@ -131,7 +133,15 @@ func (c calls) start(ctx context.Context, req *bridge.Request, call *pendingCall
 func (c calls) plainReply(ctx context.Context, req *bridge.Request, call *pendingCall) (wire.Frame, error) {
 	success, _ := call.response.(mcp.JSONRPCResponse)
 	result, _ := success.Result.(*mcp.CallToolResult)
+	r := reply{printed: call.printed.Tail(replyBytes)}
 	switch {
+	case r.printed.Total > 0 && result != nil && !result.NeedsInput():
+		shown := *result
+		shown.Content = slices.Clip(result.Content)
+		success.Result = r.withOutput(withNote(&shown, r.skipped()))
+		return wire.Relabel(req.ID, success), nil
+	case r.printed.Total > 0 && result == nil:
+		return wire.Frame{}, r.withLastOutput(wire.ErrorIn(call.response))
 	case result == nil:
 	case call.notifier.legacyTask:
 		t, err := c.admission.createEnded(ctx, call)
@@ -159,7 +169,7 @@ func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCal
 	// A call that is stored early, to be joined, still gets a plain result if it is quick.
 	if call.plan.atOnce && call.plan.patience > 0 {
 		t, _ = w.await(ctx, t, patience) // the handle leads to any fault
-		if t.Ended() && (call.joined == nil || c.endsWith(req.Conn)) {
+		if t.Ended() && (call.joined == nil && (call.printedNothing() || !c.hasOutput(ctx, t)) || c.endsWith(req.Conn)) {
 			c.giveOutcome(ctx, t)
 			return outcomeFrame(req.ID, t, eraOf(req).result), nil
 		}
@@ -177,6 +187,11 @@ func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCal
 	return wire.Result(req.ID, eraOf(req).handle(t)), nil
 }
 
+func (c calls) hasOutput(ctx context.Context, t *task.Task) bool {
+	bounds, _ := c.Output(ctx, t.ID, 0, 0) // the result matters more
+	return bounds.End > 0
+}
+
 // block answers a caller without tasks: with the result, with the task's questions, or with the
 // task's ID after patience or at a shutdown.
 func (c calls) block(ctx context.Context, req *bridge.Request, call *pendingCall, w *longPoll, t *task.Task, patience time.Duration) (wire.Frame, error) {
@@ -189,7 +204,10 @@ func (c calls) block(ctx context.Context, req *bridge.Request, call *pendingCall
 		return wire.Frame{}, err
 	case t.Ended():
 		c.giveOutcome(context.WithoutCancel(ctx), t)
-		return outcomeFrame(req.ID, t, eraOf(req).result), nil
+		if call.printedNothing() && len(t.Outcome) <= longResultBytes {
+			return outcomeFrame(req.ID, t, eraOf(req).result), nil
+		}
+		return c.fallback.outcomeOfCall(context.WithoutCancel(ctx), req, t), nil
 	}
 	result := w.inputRequired()
 	switch {

@@ -3,20 +3,16 @@ package serve
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -26,8 +22,8 @@ const (
 	firstWait = 25 * time.Second
 	// longestWait bounds what a model may ask for on a host that we do not know.
 	longestWait = 10 * time.Minute
-	// A model that has lost an ID is shown recentTasks of its caller's last listPageSize.
-	recentTasks = 10
+	// A model that has lost an ID is shown recentTasks of its caller's last listPageSize, and may wait for as many.
+	recentTasks = 20
 )
 
 // A FallbackConfig is what the options say of the fallback.
@@ -52,8 +48,8 @@ func (f fallback) firstWait(ctx context.Context, conn *bridge.Conn) time.Duratio
 	return max(min(cmp.Or(f.Wait, firstWait), withMargin(conn.TimeLeft(ctx))), time.Millisecond)
 }
 
-// laterWait returns how long a call of the wait tool waits.
-func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task, seconds any) (time.Duration, error) {
+// laterWait returns how long a call of the wait tool waits, which has asked for some seconds unless that is negative.
+func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task, asked float64) time.Duration {
 	h := hostOf(bridge.ClientOf(ctx).Info.Name, conn.Header)
 	longest := withMargin(cmp.Or(h.limit, longestWait))
 	if !conn.ShowsLife(ctx) {
@@ -63,17 +59,13 @@ func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task
 		longest = min(longest, max(withMargin(t.CutAfter), firstWait))
 	}
 	longest = min(cmp.Or(f.Wait, longest), withMargin(conn.TimeLeft(ctx)))
-	if seconds == nil && !h.known() && f.Wait == 0 {
-		return min(firstWait, longest), nil
+	switch {
+	case asked >= 0:
+		return time.Duration(min(asked, longest.Seconds()) * float64(time.Second))
+	case !h.known() && f.Wait == 0:
+		return min(firstWait, longest)
 	}
-	if seconds == nil {
-		return longest, nil
-	}
-	asked, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(seconds)), 64) // models also write it as a string
-	if err != nil || asked < 0 || math.IsNaN(asked) {
-		return 0, wire.InvalidParams("seconds must be a number that is not negative")
-	}
-	return time.Duration(min(asked, longest.Seconds()) * float64(time.Second)), nil
+	return longest
 }
 
 // tools returns the one to wait with and the one to cancel with.
@@ -83,19 +75,24 @@ func (f fallback) tools() []server.ServerTool {
 	const id = "The ID that the unfinished call returned."
 	key := mcp.WithString("key", orNull, mcp.Description("Copy it from the latest result, if that has one."))
 	turn := mcp.WithString("turn", orNull, mcp.Description("Copy it from the latest result."))
+	seen := mcp.WithNumber("seen", orNull, mcp.Description("Copy it from the latest result, so that only new output is shown."))
+	others := mcp.WithArray("otherTaskIds", orNull, mcp.WithStringItems(), mcp.Description("More tasks to wait for. The first of all to finish ends the wait."))
+	marked := func(tool *mcp.Tool) { tool.Meta = mcp.NewMetaFromMap(map[string]any{wire.FallbackMetaKey: true}) }
 	return []server.ServerTool{{
-		Tool: mcp.NewTool(f.WaitTool, mcp.WithString("taskId", orNull, mcp.Description(id+" Leave it out to list recent tasks.")), key, turn,
+		Tool: mcp.NewTool(f.WaitTool, marked, mcp.WithString("taskId", orNull, mcp.Description(id+" Leave it out to list recent tasks.")), key, turn, seen, others,
 			mcp.WithNumber("seconds", orNull, mcp.Description("The longest to wait, or 0 just to look. Leave it out to wait as long as is safe.")),
-			mcp.WithDescription("Wait for a tool call that is still running as a task. Returns the call's result once it "+
-				"has finished. Otherwise it returns the progress after a while; then call it again with the arguments that it gives."),
+			mcp.WithNumber("outputFrom", orNull, mcp.Description("Instead of waiting, read a page of the task's output from this position; 0 is its beginning.")),
+			mcp.WithNumber("resultFrom", orNull, mcp.Description("Instead of waiting, read a page of the text of a long result from this position.")),
+			mcp.WithDescription("Wait for a tool call that is still running as a task. Returns the call's result once it has finished. "+
+				"Otherwise it returns the progress and new output after a while; then call it again with the arguments that it gives."),
 			mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
 			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
-		Handler: f.handler(f.waitFor),
+		Handler: f.handler(toolCall.wait),
 	}, {
-		Tool: mcp.NewTool(f.CancelTool, mcp.WithString("taskId", mcp.Required(), mcp.Description(id)), key, turn,
+		Tool: mcp.NewTool(f.CancelTool, marked, mcp.WithString("taskId", mcp.Required(), mcp.Description(id)), key, turn, seen, others,
 			mcp.WithDescription("Stop a tool call that is still running as a task. Its result is lost."),
 			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
-		Handler: f.handler(f.cancel),
+		Handler: f.handler(toolCall.cancel),
 	}}
 }
 
@@ -117,7 +114,7 @@ func (f fallback) advise(ctx context.Context, req *bridge.Request, t *task.Task)
 	if !offered[cancel] {
 		cancel = ""
 	}
-	result := advice(t, f.Now(), wait, cancel)
+	result := f.reply(ctx, t, wait, 0).advice(cancel, nil)
 	// A program would take any other for the tool's own result, and a host would hold it
 	// against the tool's output schema.
 	tool, _ := b.FindTool(ctx, t.Tool)
@@ -126,17 +123,57 @@ func (f fallback) advise(ctx context.Context, req *bridge.Request, t *task.Task)
 	return result
 }
 
-type fallbackFunc func(context.Context, *bridge.Conn, mcp.CallToolRequest) (*mcp.CallToolResult, error)
+// outcomeOfCall is the reply to a call without tasks whose task has ended: the outcome, with the last of the output.
+func (f fallback) outcomeOfCall(ctx context.Context, req *bridge.Request, t *task.Task) wire.Frame {
+	var waitTool string
+	if !f.Off {
+		waitTool = req.Conn.Bridge.Fallback.Names(ctx)[0]
+	}
+	r := f.reply(ctx, t, waitTool, 0)
+	r.forModel = hostOf(req.ClientName(ctx), req.Conn.Header).known()
+	switch {
+	case r.printed.Total == 0 && (!r.forModel || len(t.Outcome) <= longResultBytes):
+	case t.Status == mcp.TaskStatusCompleted:
+		if result, err := r.outcome(); err == nil {
+			return wire.Result(req.ID, eraOf(req).interim(result))
+		}
+	default:
+		failure := wire.Errorf(mcp.REQUEST_INTERRUPTED, "%v", task.ErrCancelled)
+		_ = json.Unmarshal(t.Outcome, &failure.Details) // a cancelled task has none
+		return r.withLastOutput(failure.Details).Frame(req.ID)
+	}
+	return outcomeFrame(req.ID, t, eraOf(req).result)
+}
+
+// reply begins what a model is told of a task, whose output it has seen up to a position.
+func (f fallback) reply(ctx context.Context, t *task.Task, waitTool string, seen int64) *reply {
+	r := &reply{task: t, now: f.Now(), waitTool: waitTool, seen: seen}
+	if a := f.runner.Attempt(t.ID); a != nil {
+		flushing, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		a.FlushOutput(flushing)
+	}
+	// A task that was ended from outside may have a little more on the way from where it ran.
+	const onTheWay = 250 * time.Millisecond
+	printed, err := output.Newest(ctx, f.Repo, t, seen, replyBytes)
+	if rest := f.Until(t.UpdatedAt.Add(onTheWay)); t.Stage == driver.StageCancelled && printed.Total > 0 && rest > 0 && async.Sleep(ctx, rest, nil) {
+		printed, err = output.Newest(ctx, f.Repo, t, seen, replyBytes)
+	}
+	if r.printed = printed.Tail(replyBytes); err != nil { // the next reply has it
+		r.printed = output.Part{Start: seen}
+	}
+	return r
+}
 
 // handler reports what the model can mend as a tool error.
-func (f fallback) handler(tool fallbackFunc) server.ToolHandlerFunc {
+func (f fallback) handler(tool func(toolCall, context.Context) (*mcp.CallToolResult, error)) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (_ *mcp.CallToolResult, failure error) {
 		defer f.Monitor.RecoverAs(func() { failure = server.NewHandlerError(wire.ErrInternal) }, "a request")
 		call := bridge.PlainCallOf(ctx)
 		if call == nil || call.Conn == nil {
 			return mcp.NewToolResultError("This connection has no tasks."), nil
 		}
-		result, err := tool(ctx, call.Conn, req)
+		result, err := tool(toolCall{f, call.Conn, req}, ctx)
 		if err == nil {
 			return result, nil
 		}
@@ -146,97 +183,4 @@ func (f fallback) handler(tool fallbackFunc) server.ToolHandlerFunc {
 		}
 		return nil, server.NewHandlerError(refusal)
 	}
-}
-
-// errNoTaskID does not quote the argument's name, so that no reader takes it for advice.
-var errNoTaskID = &wire.Error{Details: wire.InvalidParams("taskId is missing or not a string").Details, Cause: driver.ErrNotFound}
-
-// task returns the one that a call names, if its caller may attempt op. A guest is a
-// caller that does not own the task, but has its key.
-func (f fallback) task(ctx context.Context, conn *bridge.Conn, op Operation, req mcp.CallToolRequest) (t *task.Task, guest bool, err error) {
-	id, err := req.RequireString("taskId")
-	if err != nil {
-		return nil, false, errNoTaskID
-	}
-	id, key := strings.TrimSpace(id), strings.TrimSpace(req.GetString("key", ""))
-	t, err = f.access.owned(ctx, conn, id)
-	if guest = errors.Is(err, driver.ErrNotFound) && key != ""; guest {
-		t, err = f.access.asGuest(ctx, id, func(t *task.Task) bool { return hmac.Equal([]byte(key), []byte(t.AdviceKey())) })
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	return t, guest, f.access.authorized(ctx, op, t)
-}
-
-func (f fallback) waitFor(ctx context.Context, conn *bridge.Conn, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	t, guest, err := f.task(ctx, conn, OpGet, req)
-	if errors.Is(err, driver.ErrNotFound) {
-		return lostAdvice(task.ForClient(err), req.Params.Name, f.recent(ctx, conn), f.Now()), nil
-	}
-	var patience time.Duration
-	if err == nil {
-		patience, err = f.laterWait(ctx, conn, t, req.GetArguments()["seconds"])
-	}
-	if err == nil {
-		err = f.answers.giveInCall(ctx, t, wire.Encode(req.Params.InputResponses))
-	}
-	if err != nil {
-		return nil, err
-	}
-	f.giveID(t) // it may have come from a list
-	w := longPoll{Server: f.Server, conn: conn, client: bridge.ClientOf(ctx), token: wire.ProgressToken(req.Params.Meta)}
-	w.welcome, w.hasID = !f.Life.Stopping(), true
-	if guest {
-		w.guest = defaultOwner(ctx, conn)
-	}
-	began := time.Now()
-	if t, err = w.await(ctx, t, patience); err != nil && conn.Ending() == bridge.NotEnding {
-		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
-			_ = f.noteCallers(f.Life.Alive, t.ID, func(c *task.Callers) { c.CutAfter = waited }) // so that the next is shorter
-		}
-		return nil, err
-	}
-	f.giveOutcome(ctx, t)
-	switch t.Status {
-	case mcp.TaskStatusCompleted:
-		result := new(mcp.CallToolResult)
-		return result, json.Unmarshal(t.Outcome, result)
-	case mcp.TaskStatusFailed:
-		return mcp.NewToolResultErrorf("Task %s failed: %s", t.ID, t.Message), nil
-	case mcp.TaskStatusCancelled:
-		return mcp.NewToolResultErrorf("Task %s was cancelled.", t.ID), nil
-	}
-	if w.returned == nil && f.endsWith(conn) {
-		return nil, task.ErrShuttingDown
-	}
-	return cmp.Or(w.inputRequired(), advice(t, f.Now(), req.Params.Name, "")), nil
-}
-
-// recent returns the last tasks that a caller may see in a list, newest first.
-func (f fallback) recent(ctx context.Context, conn *bridge.Conn) (visible []*task.Task) {
-	owner, _ := f.access.identify(ctx, conn)
-	if !isOnePerson(owner) {
-		return nil
-	}
-	newest, _ := f.List(ctx, driver.Query{Owner: owner, NewestFirst: true}, listPageSize)
-	for _, t := range newest {
-		if len(visible) < recentTasks && f.access.authorized(ctx, OpList, t) == nil {
-			visible = append(visible, t)
-		}
-	}
-	return visible
-}
-
-func (f fallback) cancel(ctx context.Context, conn *bridge.Conn, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	t, _, err := f.task(ctx, conn, OpCancel, req)
-	if err == nil {
-		t, err = f.Update(ctx, t.ID, task.Cancel("client"))
-	}
-	if errors.Is(err, task.ErrEnded) {
-		return mcp.NewToolResultText(fmt.Sprintf("Task %s had already ended: it is %s.", t.ID, t.Status)), nil
-	} else if err != nil {
-		return nil, err
-	}
-	return mcp.NewToolResultText(fmt.Sprintf("Task %s was cancelled.", t.ID)), nil
 }

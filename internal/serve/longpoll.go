@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -40,6 +41,10 @@ type longPoll struct {
 	// which cannot go on without the answers.
 	maker, mustAnswer bool
 
+	// others are tasks whose end or question ends the wait too, and first is the one that did.
+	others []string
+	first  *task.Task
+
 	// timed is set if the request ends on time, for the client to make another.
 	timed  bool
 	status mcp.TaskStatus
@@ -69,7 +74,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	reader := w.Reader(t.ID)
 	defer reader.Close()
 	w.timed = patience <= task.MaxDuration
-	watcher := w.Watch(t.ID)
+	watcher := w.Watch(append([]string{t.ID}, w.others...)...)
 	defer watcher.Close()
 	defer w.conn.Waiting()()
 	timeUp := time.Now().Add(min(patience, task.MaxDuration))
@@ -86,7 +91,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	}()
 
 	w.status = t.Status
-	for first := true; ; first = false {
+	for first, stale := true, w.others; ; first = false {
 		released := w.released(t.ID)
 		if w.endsWith(w.conn) { // the caller could not come back, so it stays for as long as there is hope
 			timeUp = time.Now().Add(task.MaxDuration)
@@ -115,10 +120,27 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 				return t, err
 			}
 		}
-		if released || w.returned != nil || !async.Sleep(ctx, min(time.Until(timeUp), repo.RecheckInterval), watcher.Woken) {
+		if w.lookAtOthers(ctx, stale) || released || w.returned != nil || !async.Sleep(ctx, min(time.Until(timeUp), repo.RecheckInterval), watcher.Woken) {
 			return t, ctx.Err()
 		}
+		if stale = watcher.Changed(); len(stale) == 0 {
+			stale = w.others
+		}
 	}
+}
+
+// lookAtOthers reads those of some tasks that are among the others, and reports whether one ends the wait.
+func (w *longPoll) lookAtOthers(ctx context.Context, ids []string) bool {
+	for _, id := range w.others {
+		if !slices.Contains(ids, id) {
+			continue
+		}
+		if t, err := w.Read(ctx, id); err == nil && t.Status != mcp.TaskStatusWorking {
+			w.first = t
+			return true
+		}
+	}
+	return false
 }
 
 // released reports whether a shutdown ends the wait. A request stays while its task may

@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/runner"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -21,6 +22,7 @@ import (
 // decides it once.
 type pendingCall struct {
 	*Server
+	attempt  *runner.Attempt // only the request's goroutine may use it
 	notifier *notifier
 	conn     *bridge.Conn
 	meter    *bridge.Meter // nil without a progress token
@@ -44,6 +46,7 @@ type pendingCall struct {
 	// decided is closed once one of response and created is set.
 	decided  chan struct{}
 	response mcp.JSONRPCMessage
+	printed  output.Part
 	created  *task.Task
 
 	mu       sync.Mutex
@@ -58,11 +61,13 @@ type admittedCall struct {
 	// joinKey and joinCall are those of its record, and lacks that of its task.Call.
 	joinKey, joinCall string
 	lacks             []string
+	brief             string
 }
 
 // await returns once the call is decided. It makes the call a task when it is time, and abandons
 // it if the client leaves.
-func (c *pendingCall) await(ctx context.Context, a *runner.Attempt) {
+func (c *pendingCall) await(ctx context.Context) {
+	a := c.attempt
 	var overdue <-chan time.Time
 	var shutdown, closing <-chan struct{}
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
@@ -109,6 +114,9 @@ func (c *pendingCall) promote(a *runner.Attempt) {
 func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	admitted := admittedCall{ctx: ctx}
 	admitted.joinKey, admitted.joinCall = joinKeys(ctx, c, req)
+	if !c.fallback.Off && isOnePerson(c.owner) {
+		admitted.brief = brief(req.GetArguments())
+	}
 	if c.policy.Resumable {
 		admitted.lacks = bridge.MissingArguments(c.tool, req.GetArguments())
 	}
@@ -129,6 +137,13 @@ func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.C
 		return mcp.NewToolResultText("The task is queued."), nil
 	}
 	return nil, nil
+}
+
+// Returned implements [runner.Caller]. A quick call becomes a task if its caller could read its output in no other way.
+func (c *pendingCall) Returned(a *runner.Attempt, outputBytes int64) {
+	if c.client.Tasks && outputBytes > 0 || !c.fallback.Off && outputBytes > replyBytes/16 {
+		c.promote(a)
+	}
 }
 
 func (c *pendingCall) known() admittedCall {
@@ -156,8 +171,8 @@ func (c *pendingCall) Became(t *task.Task) {
 }
 
 // Answer implements [runner.Caller].
-func (c *pendingCall) Answer(response mcp.JSONRPCMessage) {
-	c.response = response
+func (c *pendingCall) Answer(response mcp.JSONRPCMessage, printed output.Part) {
+	c.response, c.printed = response, printed
 	close(c.decided)
 }
 
@@ -199,6 +214,11 @@ func (c *pendingCall) task() *task.Task {
 		return c.joined
 	}
 	return c.created
+}
+
+// printedNothing reports whether the call's task is known to have no output, which spares a look.
+func (c *pendingCall) printedNothing() bool {
+	return c.attempt != nil && c.created != nil && c.attempt.Finished() && c.attempt.Printed() == nil
 }
 
 // shed lets go of what only the request needed, since a task's attempt keeps the call.

@@ -55,6 +55,7 @@ type Server struct {
 	answers   answers
 	dialogs   *dialogs
 	fallback  fallback
+	resource  *outputResource
 	waiting   *waitingRequests
 }
 
@@ -62,7 +63,7 @@ type Server struct {
 func New(c Config) *Server {
 	s := &Server{Repo: c.Runner.Repo, config: c, limits: c.Runner.Limits, runner: c.Runner}
 	s.access, s.answers, s.fallback = access{Server: s, started: time.Now()}, answers{s}, fallback{s, c.Fallback}
-	s.admission, s.dialogs = &admission{Server: s}, &dialogs{Server: s}
+	s.admission, s.dialogs, s.resource = &admission{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
 	if c.Bridge.Handler = s; !c.Fallback.Off {
 		c.Bridge.Fallback = bridge.NewFallbackTools(c.Bridge, s.fallback.tools()...)
@@ -74,6 +75,13 @@ func New(c Config) *Server {
 func (s *Server) Attach() {
 	s.config.Bridge.Attach()
 	plainCallers{s}.attach()
+	s.resource.attach()
+}
+
+// ExpectTaskTool says that the server is about to get one, which may be its first.
+func (s *Server) ExpectTaskTool() {
+	s.config.Bridge.Fallback.Expect()
+	s.resource.offer()
 }
 
 // Serve implements [bridge.Handler].
@@ -116,7 +124,7 @@ func (s *Server) IsTaskTool(tool *mcp.Tool) bool {
 
 // NamesTask implements [bridge.Handler].
 func (s *Server) NamesTask(ctx context.Context, conn *bridge.Conn, req *mcp.CallToolRequest) bool {
-	_, _, err := s.fallback.task(ctx, conn, OpGet, *req)
+	_, _, err := toolCall{s.fallback, conn, *req}.task(ctx, OpGet)
 	return err == nil
 }
 
@@ -142,6 +150,14 @@ func (s *Server) FirstRequest() {
 
 // GetForCaller is tasks/get for the caller behind a handler's context.
 func (s *Server) GetForCaller(ctx context.Context, id string) (*task.Task, error) {
+	t, err := s.forCaller(ctx, id)
+	if err == nil {
+		s.giveOutcome(ctx, t)
+	}
+	return t, err
+}
+
+func (s *Server) forCaller(ctx context.Context, id string) (*task.Task, error) {
 	owner, conn, err := CallerOf(ctx)
 	if err != nil {
 		return nil, err
@@ -149,9 +165,6 @@ func (s *Server) GetForCaller(ctx context.Context, id string) (*task.Task, error
 	t, err := s.access.ownedBy(ctx, owner, conn, strings.TrimSpace(id))
 	if err == nil {
 		err = s.access.authorized(ctx, OpGet, t)
-	}
-	if err == nil {
-		s.giveOutcome(ctx, t)
 	}
 	return t, err
 }

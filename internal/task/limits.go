@@ -15,6 +15,7 @@ type Limits struct {
 	Unfinished, UnfinishedPerOwner, Attempts             int
 	SubscribedTasks, WaitingPerOwner, RequestMemory      int
 	AnswerBytes, ResultBytes, MessageBytes, JournalBytes int
+	OutputBytes                                          int
 	OwnerBytes                                           int64
 }
 

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -15,6 +17,7 @@ import (
 type TaskParams struct {
 	Meta           json.RawMessage     `json:"_meta,omitempty"`
 	TaskID         string              `json:"taskId,omitempty"`
+	URI            string              `json:"uri,omitempty"`
 	InputResponses mcp.InputResponses  `json:"inputResponses,omitzero"`
 	Notifications  *SubscriptionFilter `json:"notifications,omitempty"`
 }
@@ -45,6 +48,16 @@ func DeclareExtension(params any) (map[string]json.RawMessage, error) {
 		return nil, err
 	}
 	return withDefault(data, []string{"_meta", mcp.MetaKeyClientCapabilities, "extensions", ExtensionID}, struct{}{})
+}
+
+// WithoutProtocolKeys returns a copy of a request's _meta without what belongs to the connection that it came by.
+func WithoutProtocolKeys(meta *mcp.Meta) *mcp.Meta {
+	if meta == nil {
+		return nil
+	}
+	fields := maps.Clone(meta.AdditionalFields)
+	maps.DeleteFunc(fields, func(key string, _ any) bool { return strings.HasPrefix(key, "io.modelcontextprotocol/") })
+	return &mcp.Meta{ProgressToken: meta.ProgressToken, AdditionalFields: fields}
 }
 
 // TaskOf returns the task that the params of a 2025-11-25 question name, if any.

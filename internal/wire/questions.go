@@ -9,6 +9,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/mcptasks/mcptasks/internal/exactjson"
 )
 
 // This file checks questions before a client sees them, and answers before a
@@ -190,8 +192,17 @@ func DecodeAnswer(method mcp.MCPMethod, answer json.RawMessage) (mcp.InputRespon
 	if err == nil {
 		err = response.DecodeFor(method)
 	}
+	var whole struct { // with no number rounded
+		Content any `json:"content"`
+	}
+	if err == nil {
+		err = exactjson.Decode(answer, &whole)
+	}
+	if err == nil && response.Elicitation != nil {
+		response.Elicitation.Content = whole.Content
+	}
 	if err == nil && response.Sampling != nil {
-		response.Sampling.Content, err = mcp.ParseSamplingContent(response.Sampling.Content)
+		response.Sampling.Content, err = mcp.ParseSamplingContent(whole.Content)
 	}
 	return response, err
 }

@@ -60,5 +60,14 @@ type Client struct {
 	Tasks bool `json:"tasks,omitempty"`
 }
 
+// Askable returns the capabilities by which the client can be asked questions. Unknown ones count as all.
+func (c Client) Askable() (askable mcp.ClientCapabilities) {
+	if c.Capabilities == nil {
+		_ = json.Unmarshal([]byte(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`), &askable)
+		return askable
+	}
+	return mcp.ClientCapabilities{Elicitation: c.Capabilities.Elicitation, Sampling: c.Capabilities.Sampling, Roots: c.Capabilities.Roots}
+}
+
 // Modern reports whether the client speaks 2026-07-28 or later.
 func (c Client) Modern() bool { return mcp.IsModernProtocol(c.Version) }

@@ -1,4 +1,5 @@
-package exact
+// Package exactjson takes a value through JSON and back with no number rounded, and says what else would be lost.
+package exactjson
 
 import (
 	"bytes"
@@ -26,11 +27,18 @@ func Encode(value any) (data []byte, unseen string, err error) {
 	return data, found.field, nil
 }
 
+// UnseenInError names a field of an error that has a value which JSON does not see, if there is one.
+// Fields that hold errors do not count.
+func UnseenInError(err reflect.Value) string {
+	found := losses{skipErrors: true}
+	found.walk(err)
+	return found.field
+}
+
 // losses are what JSON would not bring back of a value.
 type losses struct {
-	text  bool
-	field string
-	// skipErrors leaves out the fields that hold errors, which are recorded as links of their own.
+	text       bool
+	field      string
 	skipErrors bool
 }
 

@@ -1,0 +1,229 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/output"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// A toolCall is one call of the fallback's tools.
+type toolCall struct {
+	fallback
+	conn *bridge.Conn
+	req  mcp.CallToolRequest
+}
+
+// errNoTaskID does not quote the argument's name, so that no reader takes it for advice.
+var errNoTaskID = &wire.Error{Details: wire.InvalidParams("taskId is missing or not a string").Details, Cause: driver.ErrNotFound}
+
+// task returns the one that the call names, if its caller may attempt op. A guest is a caller that
+// does not own the task, but has its key.
+func (c toolCall) task(ctx context.Context, op Operation) (t *task.Task, guest bool, err error) {
+	id, err := c.req.RequireString("taskId")
+	if err != nil {
+		return nil, false, errNoTaskID
+	}
+	return c.find(ctx, op, id, c.req.GetString("key", ""))
+}
+
+func (c toolCall) find(ctx context.Context, op Operation, id, key string) (t *task.Task, guest bool, err error) {
+	id, key = strings.TrimSpace(id), strings.TrimSpace(key)
+	t, err = c.access.owned(ctx, c.conn, id)
+	if guest = errors.Is(err, driver.ErrNotFound) && key != ""; guest {
+		t, err = c.access.asGuest(ctx, id, func(t *task.Task) bool { return hmac.Equal([]byte(key), []byte(t.AdviceKey())) })
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return t, guest, c.access.authorized(ctx, op, t)
+}
+
+// others returns the further tasks that the call names. Each may be followed by a colon and its key.
+func (c toolCall) others(ctx context.Context, of *task.Task) (others []*task.Task, _ error) {
+	var names []string
+	switch given := c.req.GetArguments()["otherTaskIds"].(type) {
+	case nil:
+	case []any:
+		for _, name := range given {
+			names = append(names, fmt.Sprint(name))
+		}
+	default: // models also write a list as a string
+		names = strings.FieldsFunc(fmt.Sprint(given), func(r rune) bool { return strings.ContainsRune(`[]", `, r) })
+	}
+	if len(names) > recentTasks {
+		return nil, wire.InvalidParams("otherTaskIds has %d IDs, and the most is %d", len(names), recentTasks)
+	}
+	for _, name := range names {
+		id, key, _ := strings.Cut(name, ":")
+		t, _, err := c.find(ctx, OpGet, id, key)
+		if errors.Is(err, driver.ErrNotFound) {
+			return nil, wire.InvalidParams("%v: %q in otherTaskIds", err, wire.Clip(id, wire.MaxNameBytes))
+		} else if err != nil {
+			return nil, err
+		}
+		if t.ID != of.ID && !slices.ContainsFunc(others, func(other *task.Task) bool { return other.ID == t.ID }) {
+			others = append(others, t)
+		}
+	}
+	return others, nil
+}
+
+// numbers returns some arguments, each of which is -1 if it was left out.
+func (c toolCall) numbers(names ...string) (values []float64, _ error) {
+	for _, name := range names {
+		value, given := -1.0, c.req.GetArguments()[name]
+		if given != nil && given != "" {
+			var err error
+			value, err = strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(given)), 64) // models also write them as strings
+			if err != nil || value < 0 || math.IsNaN(value) {
+				return nil, wire.InvalidParams("%s must be a number that is not negative", name)
+			}
+		}
+		values = append(values, min(value, 1<<53))
+	}
+	return values, nil
+}
+
+// wait is the wait tool.
+func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
+	name := c.req.Params.Name
+	t, guest, err := c.task(ctx, OpGet)
+	if id := c.req.GetArguments()["taskId"]; id == nil || id == "" {
+		return c.list(ctx, nil)
+	} else if errors.Is(err, driver.ErrNotFound) {
+		return c.list(ctx, task.ForClient(err))
+	} else if err != nil {
+		return nil, err
+	}
+	numbers, err := c.numbers("seconds", "seen", "outputFrom", "resultFrom")
+	if err != nil {
+		return nil, err
+	}
+	seconds, seen, outputFrom, resultFrom := numbers[0], max(int64(numbers[1]), 0), int64(numbers[2]), int64(numbers[3])
+	page := reply{task: t, now: c.Now(), waitTool: name}
+	if outputFrom >= 0 {
+		part, err := output.Read(ctx, c.Repo, t, outputFrom, replyBytes)
+		return page.page("output", "outputFrom", outputFrom, part), err
+	}
+	if resultFrom >= 0 && t.Status == mcp.TaskStatusCompleted {
+		return page.resultPage(resultFrom)
+	}
+	others, err := c.others(ctx, t)
+	if err == nil {
+		err = c.answers.giveInCall(ctx, t, wire.Encode(c.req.Params.InputResponses))
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	w := longPoll{Server: c.Server, conn: c.conn, client: bridge.ClientOf(ctx), token: wire.ProgressToken(c.req.Params.Meta)}
+	w.welcome, w.hasID = !c.Life.Stopping(), true
+	if guest {
+		w.guest = defaultOwner(ctx, c.conn)
+	}
+	for _, other := range append(others, t) {
+		if c.giveID(other); other != t { // it may have come from a list
+			w.others = append(w.others, other.ID)
+		}
+	}
+	began := time.Now()
+	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
+		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
+			_ = c.noteCallers(c.Life.Alive, t.ID, func(callers *task.Callers) { callers.CutAfter = waited }) // so that the next is shorter
+		}
+		return nil, err
+	}
+	switch {
+	case w.returned != nil:
+		return w.inputRequired(), nil
+	case !t.Ended() && w.first == nil && c.endsWith(c.conn):
+		return nil, task.ErrShuttingDown
+	case w.first != nil: // the reply is about that one
+		others = append(slices.DeleteFunc(others, func(other *task.Task) bool { return other.ID == w.first.ID }), t)
+		return c.report(ctx, w.first, 0, others, seen)
+	}
+	return c.report(ctx, t, seen, others, 0)
+}
+
+// report tells of t, whose output has been seen up to a position, and how to wait for the others.
+// That of the last of them has been seen up to lastSeen.
+func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others []*task.Task, lastSeen int64) (*mcp.CallToolResult, error) {
+	var note string
+	for t.RerunAs != "" {
+		rerun, err := c.Read(ctx, t.RerunAs)
+		if err != nil {
+			break
+		}
+		note = fmt.Sprintf("Task %s did not succeed, and has been run again as task %s. ", t.ID, rerun.ID)
+		t, seen = rerun, 0
+	}
+	r := c.reply(ctx, t, c.req.Params.Name, seen)
+	r.note, r.forModel = note, hostOf(bridge.ClientOf(ctx).Info.Name, c.conn.Header).known()
+	if !t.Ended() {
+		return r.advice("", others), nil
+	}
+	c.giveOutcome(ctx, t)
+	result, err := r.outcome()
+	if err == nil && len(others) > 0 {
+		rest := reply{task: others[len(others)-1], waitTool: r.waitTool, printed: output.Part{Start: lastSeen}}
+		result.Content = append(result.Content, mcp.NewTextContent(fmt.Sprintf("That was task %s (%s). To wait for the rest, call %s with %s.",
+			t.ID, label(t), r.waitTool, rest.arguments(others[:len(others)-1]))))
+	}
+	return result, err
+}
+
+// list answers a model that names no task of its caller's, with those that it may mean.
+func (c toolCall) list(ctx context.Context, fault error) (*mcp.CallToolResult, error) {
+	owner, _ := c.access.identify(ctx, c.conn)
+	if !isOnePerson(owner) {
+		return nil, cmp.Or(fault, error(errNoTaskID))
+	}
+	newest, err := c.List(ctx, driver.Query{Owner: owner, NewestFirst: true}, listPageSize)
+	if err != nil {
+		return nil, cmp.Or(fault, err)
+	}
+	newest = slices.DeleteFunc(newest, func(t *task.Task) bool { return c.access.authorized(ctx, OpList, t) != nil })
+	return listing(fault, c.req.Params.Name, newest[:min(len(newest), recentTasks)], c.Now()), nil
+}
+
+// cancel is the cancel tool.
+func (c toolCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
+	t, _, err := c.task(ctx, OpCancel)
+	if err != nil {
+		return nil, err
+	}
+	mayRead := c.access.authorized(ctx, OpGet, t) == nil
+	if a := c.runner.Attempt(t.ID); a != nil { // while it is still to be found
+		flushing, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		a.FlushOutput(flushing)
+	}
+	t, err = c.Update(ctx, t.ID, task.Cancel("client"))
+	if errors.Is(err, task.ErrEnded) {
+		return mcp.NewToolResultText(fmt.Sprintf("Task %s had already ended: it is %s.", t.ID, t.Status)), nil
+	} else if err != nil {
+		return nil, err
+	}
+	r := &reply{task: t}
+	if seen, err := c.numbers("seen"); mayRead && err == nil {
+		r = c.reply(ctx, t, c.conn.Bridge.Fallback.Names(ctx)[0], max(int64(seen[0]), 0))
+	}
+	result, err := r.outcome()
+	result.IsError = false
+	return result, err
+}

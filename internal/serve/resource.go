@@ -1,0 +1,70 @@
+package serve
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/mcptasks/mcptasks/internal/output"
+	"github.com/mcptasks/mcptasks/internal/task"
+	"github.com/mcptasks/mcptasks/internal/wire"
+)
+
+// An outputResource offers tasks' output as a resource, once the server has a task tool.
+type outputResource struct {
+	*Server
+	attached atomic.Bool
+	offered  sync.Once
+}
+
+func (r *outputResource) attach() {
+	mcpServer := r.config.Bridge.Server
+	// A template of the server's own may match every URI, as a proxy's does.
+	server.WithResourceHandlerMiddleware(func(next server.ResourceHandlerFunc) server.ResourceHandlerFunc {
+		return func(ctx context.Context, req mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+			if strings.HasPrefix(req.Params.URI, wire.OutputScheme) {
+				return r.read(ctx, req)
+			}
+			return next(ctx, req)
+		}
+	})(mcpServer)
+	if r.attached.Store(true); r.config.Tools.Any() {
+		r.offer()
+	}
+}
+
+func (r *outputResource) offer() {
+	if !r.attached.Load() {
+		return
+	}
+	r.offered.Do(func() {
+		r.config.Bridge.Server.AddResourceTemplate(mcp.NewResourceTemplate(wire.OutputTemplate, "task-output", mcp.WithTemplateMIMEType("text/plain"),
+			mcp.WithTemplateDescription("What a task has printed, up to 1 MiB from a position. Its _meta has the position to go on from.")), r.read)
+	})
+}
+
+func (r *outputResource) read(ctx context.Context, req mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
+	defer func() {
+		if err != nil {
+			err = server.NewHandlerError(task.ForClient(err))
+		}
+	}()
+	defer r.Monitor.RecoverAs(func() { err = wire.ErrInternal }, "a request")
+	id, from, err := wire.ParseOutputURI(req.Params.URI)
+	if err != nil {
+		return nil, err
+	}
+	t, err := r.forCaller(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	part, err := output.Read(ctx, r.Repo, t, from, output.PageBytes)
+	meta := wire.OutputMeta{Start: part.Start, Next: part.End(), Total: part.Total, Dropped: part.Dropped(from), Ended: t.Ended()}
+	return []mcp.ResourceContents{mcp.TextResourceContents{
+		URI: req.Params.URI, MIMEType: "text/plain", Text: part.Text(), Meta: map[string]any{wire.OutputMetaKey: meta},
+	}}, err
+}
