@@ -50,7 +50,8 @@ var _ mcptasks.Catalog = (*Store)(nil)
 // Open opens the file at path, whose directory must exist. It creates a missing
 // file, readable by this user only, and migrates one that an older version of
 // this package wrote. It refuses any other file, or one that it cannot write,
-// and leaves it untouched.
+// and leaves it untouched. So it does with a file that a crash could part from
+// its log: one that is mounted without its directory, or has a second hard link.
 //
 // The context covers opening only.
 func Open(ctx context.Context, path string) (*Store, error) {
@@ -67,6 +68,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 func open(ctx context.Context, path string) (*Store, error) {
 	path, err := ensureFile(path)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkPlace(path); err != nil {
 		return nil, err
 	}
 	if err := checkWritable(ctx, path); err != nil {

@@ -1,0 +1,11 @@
+//go:build unix
+
+package sqlite
+
+import "syscall"
+
+func countLinks(path string) (int, error) {
+	var stat syscall.Stat_t
+	err := syscall.Stat(path, &stat)
+	return int(stat.Nlink), err
+}
