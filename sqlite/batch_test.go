@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
-func renewer(t *testing.T, s *Store, stamp mcptasks.Stamp) func() error {
+func renewer(t *testing.T, s *Store, lease driver.Lease) func() error {
 	return func() error {
-		_, err := s.Renew(t.Context(), "", []mcptasks.Stamp{stamp}, 24*time.Hour)
+		_, err := s.Renew(t.Context(), "", []driver.Lease{lease}, 24*time.Hour)
 		return err
 	}
 }
@@ -24,12 +24,12 @@ func TestRenewGoesAheadOfWaitingWrites(t *testing.T) {
 		s := mustOpen(t, tempPath(t))
 		rec := mustCreate(t, s)
 		errs := together(t, s,
-			updater(t.Context(), s, rec.ID, func(e *mcptasks.Edit) error {
+			updater(t.Context(), s, rec.ID, func(e *driver.Edit) error {
 				assert.Equal(t, 24*time.Hour, e.Record.DueAt.Sub(e.Now))
 				assert.Equal(t, e.Record.DueAt, mustGet(t, s, rec.ID).DueAt, "nor must its commit wait for them")
 				return nil
 			}),
-			renewer(t, s, rec.Stamp()),
+			renewer(t, s, driver.Lease{ID: rec.ID, Epoch: rec.Epoch}),
 		)
 		assert.Equal(t, []error{nil, nil}, errs)
 	})
@@ -40,7 +40,7 @@ func TestBatchHasALimitInBytes(t *testing.T) {
 		s := mustOpen(t, tempPath(t))
 		rec := mustCreate(t, s)
 		var committed []int
-		grow := updater(t.Context(), s, rec.ID, func(e *mcptasks.Edit) error {
+		grow := updater(t.Context(), s, rec.ID, func(e *driver.Edit) error {
 			committed = append(committed, number(t, s, "SELECT count(*) FROM journal"))
 			e.Append = [][]byte{make([]byte, batchBytes/2)}
 			return nil
@@ -56,14 +56,33 @@ func TestBadRowFailsOnlyItsCaller(t *testing.T) {
 		rec := mustCreate(t, s)
 		errs := together(t, s,
 			creator(t, s, newRecord(), roomy),
-			updater(t.Context(), s, rec.ID, func(e *mcptasks.Edit) error { e.Record.Progress = math.NaN(); return nil }),
+			updater(t.Context(), s, rec.ID, func(e *driver.Edit) error { e.Record.Progress = math.NaN(); return nil }),
 			creator(t, s, rec, roomy),
 			creator(t, s, newRecord(), roomy),
 		)
 		assert.ErrorContains(t, errs[1], "NOT NULL")
-		assert.ErrorContains(t, errs[2], "UNIQUE")
+		assert.ErrorIs(t, errs[2], driver.ErrExists)
 		assert.Equal(t, make([]error, 2), []error{errs[0], errs[3]})
 		assert.Equal(t, 3, number(t, s, "SELECT tasks FROM counts"))
+		assertIntact(t, s)
+	})
+}
+
+func TestOtherWritesGetATurnBetweenTheChunksOfOneCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, tempPath(t))
+		var chunks []driver.NewChunk
+		for range 10 {
+			chunks = append(chunks, chunk(mustCreate(t, s), 0, make([]byte, batchBytes/4)))
+		}
+		var written int
+		errs := together(t, s,
+			func() error { return s.AppendOutput(t.Context(), "", chunks) },
+			updater(t.Context(), s, chunks[0].ID, func(*driver.Edit) error { written = number(t, s, "SELECT count(*) FROM output"); return nil }),
+		)
+		assert.Equal(t, []error{nil, nil}, errs)
+		assert.Equal(t, 4, written)
+		assert.Equal(t, 10, number(t, s, "SELECT count(*) FROM output"))
 	})
 }
 
@@ -72,14 +91,10 @@ func TestProbeFailsWhenRenewalsWould(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := tempPath(t)
 		s := mustOpen(t, path)
-		probe := renewer(t, s, mcptasks.Stamp{ID: mustCreate(t, s).ID, Epoch: -1})
-		logged := func() (pages int) {
-			require.NoError(t, execute(t, path, "").QueryRow("PRAGMA wal_checkpoint(NOOP)").Scan(new(int), &pages, new(int)))
-			return pages
-		}
-		before := logged()
+		probe := renewer(t, s, driver.Lease{ID: mustCreate(t, s).ID, Epoch: -1})
+		before := loggedPages(t, s)
 		require.NoError(t, probe())
-		assert.Greater(t, logged(), before, "only a write finds out that the disk is full or stuck")
+		assert.Greater(t, loggedPages(t, s), before, "only a write finds out that the disk is full or stuck")
 
 		execute(t, path, "BEGIN IMMEDIATE")
 		assert.ErrorContains(t, probe(), "another process has held the file")

@@ -1,8 +1,9 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
-	"strings"
+	"crypto/rand"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,67 +11,42 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
-func TestPurgedSpaceIsReused(t *testing.T) {
-	const tasks = 2*purgeBatch + 10
+func TestAnOutcomeIsWrittenOnce(t *testing.T) {
 	s := mustOpen(t, tempPath(t))
-	var pages []int
-	for range 4 {
-		spread(tasks, 32, func(int) {
-			rec, err := s.Create(t.Context(), newRecord(), [][]byte{make([]byte, 8000)}, roomy)
-			assert.NoError(t, err)
-			_, err = s.Update(t.Context(), "", rec.ID, func(e *mcptasks.Edit) error {
-				e.Record.Phase, e.Record.DueAt, e.Record.Outcome = mcptasks.PhaseEnded, e.Now, make([]byte, 8000)
-				return nil
-			})
-			assert.NoError(t, err)
+	outcome := make([]byte, 8<<20+1)
+	rand.Read(outcome)
+	rec := mustUpdate(t, s, mustCreate(t, s).ID, ending(outcome, time.Hour))
+	before := loggedPages(t, s)
+	assert.InEpsilon(t, len(outcome)/4096, before, 0.1)
+	for try := range 5 { // as when its end function is tried again
+		mustUpdate(t, s, rec.ID, func(e *driver.Edit) {
+			e.Record.State, e.Record.DueAt, e.Append = make([]byte, 100*try), e.Now.Add(time.Minute), [][]byte{[]byte("it failed")}
 		})
-		purged, err := s.Purge(t.Context(), 1000)
-		require.NoError(t, err)
-		require.Equal(t, tasks, purged)
-		pages = append(pages, number(t, s, "PRAGMA page_count"))
 	}
-	assert.InEpsilon(t, pages[0], pages[3], 0.1, "the file must stop growing")
-	for _, table := range []string{"tasks", "journal", "unfinished"} {
-		assert.Zero(t, number(t, s, "SELECT count(*) FROM "+table), table)
-	}
+	assert.Less(t, loggedPages(t, s)-before, 50)
+	assert.True(t, bytes.Equal(outcome, mustGet(t, s, rec.ID).Outcome))
 }
 
-func TestLargeRecordsArePurgedFewAtATime(t *testing.T) {
+func TestAStepDoesNotRewriteItsTask(t *testing.T) {
 	s := mustOpen(t, tempPath(t))
-	for range 3 {
-		rec := newRecord()
-		rec.Phase, rec.DueAt, rec.Outcome = mcptasks.PhaseEnded, rec.CreatedAt, make([]byte, purgeBytes/4)
-		_, err := s.Create(t.Context(), rec, [][]byte{rec.Outcome}, roomy)
-		require.NoError(t, err)
-	}
-	for _, want := range []int{2, 1, 0} {
-		n, err := submit(t.Context(), s.writer, "purge", func(tx transaction) (int, error) { return tx.purge(purgeBatch) })
-		require.NoError(t, err)
-		assert.Equal(t, want, n)
-	}
+	rec := mustUpdate(t, s, mustCreate(t, s).ID, func(e *driver.Edit) { e.Record.State = make([]byte, 1<<20) })
+	before := loggedPages(t, s)
+	require.NoError(t, s.AppendJournal(t.Context(), "", rec.ID, rec.Epoch, []byte("step")))
+	assert.LessOrEqual(t, loggedPages(t, s)-before, 3, "the journal, its index and the owner's total")
 }
 
-func TestListSeeksItsPage(t *testing.T) {
+func TestNewOutputTakesThePagesOfWhatItDrops(t *testing.T) {
+	const size = 1 << 20
 	s := mustOpen(t, tempPath(t))
-	unfinished := []mcptasks.Phase{mcptasks.PhaseQueued, mcptasks.PhaseHeld, mcptasks.PhaseOpen}
-	const page = "(created_at,id)>(?,?))"
-	for want, q := range map[string]mcptasks.Query{
-		"tasks_by_age (namespace=? AND " + page:               {},
-		"tasks_by_owner (namespace=? AND owner=? AND " + page: {Owner: "ann"},
-		"tasks_by_phase (namespace=? AND phase=? AND " + page: {Phases: unfinished[:1]},
-
-		"tasks_by_due (namespace=? AND due_at<?); USE TEMP B-TREE FOR ORDER BY": {Phases: unfinished, Due: true},
-	} {
-		var steps []string
-		var step string
-		query, args := listing(q)
-		require.NoError(t, s.readers.each(t.Context(), []any{new(int), new(int), new(int), &step},
-			func() { steps = append(steps, step) }, "EXPLAIN QUERY PLAN "+query, args...))
-		assert.Equal(t, "SEARCH tasks USING INDEX "+want, strings.Join(steps, "; "))
-	}
+	rec := mustCreate(t, s)
+	mustAppend(t, s, chunk(rec, 0, make([]byte, size)))
+	before, next := loggedPages(t, s), chunk(rec, size, make([]byte, size))
+	next.KeepFrom = size
+	mustAppend(t, s, next)
+	assert.InEpsilon(t, size/4096, loggedPages(t, s)-before, 0.1)
 }
 
 func TestWatcherThatFallsBehindIsTold(t *testing.T) {
@@ -78,16 +54,16 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 		path := tempPath(t)
 		a, b := mustOpen(t, path), mustOpen(t, path)
 		ctx, cancel := context.WithCancel(t.Context())
-		stamps := make(chan mcptasks.Stamp, 2*keptChanges)
+		changes := make(chan driver.Change, 2*keptChanges)
 		done := make(chan error)
-		go func() { done <- b.Watch(ctx, "", func(stamp mcptasks.Stamp) { stamps <- stamp }) }()
+		go func() { done <- b.Watch(ctx, "", func(c driver.Change) { changes <- c }) }()
 		synctest.Wait()
-		require.Zero(t, <-stamps)
+		require.Zero(t, <-changes)
 
 		// The bubble's clock stands still, so the watcher sleeps through all this.
-		_, err := submit(ctx, a.writer, "fill", func(tx transaction) (_ any, err error) {
+		_, err := submit(ctx, a.writer, "fill", func(tx *transaction) (_ any, err error) {
 			for i := 0; i < keptChanges+trimEvery && err == nil; i++ {
-				err = tx.announce(mcptasks.Record{Namespace: "other"})
+				err = logChange(tx, &driver.Record{Namespace: "other"})
 			}
 			return nil, err
 		})
@@ -97,13 +73,13 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 
 		time.Sleep(watchInterval)
 		synctest.Wait()
-		require.Len(t, stamps, 2)
-		assert.Zero(t, <-stamps)
-		assert.Equal(t, rec.Stamp(), <-stamps)
+		require.Len(t, changes, 2)
+		assert.Zero(t, <-changes)
+		assert.Equal(t, rec.Change(), <-changes)
 
 		mustCreate(t, b)
 		synctest.Wait()
-		assert.Len(t, stamps, 1, "a store's own write must not wait for the next look")
+		assert.Len(t, changes, 1, "a store's own write must not wait for the next look")
 		cancel()
 		assert.ErrorIs(t, <-done, context.Canceled)
 	})

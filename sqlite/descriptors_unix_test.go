@@ -24,7 +24,7 @@ func TestSpareDescriptorsDoNotPileUp(t *testing.T) {
 	stays := mustOpen(t, path)
 	count := func() (n int) {
 		for _, s := range spares.list {
-			if strings.HasPrefix(s.Name(), stays.writer.guard.path) {
+			if strings.HasPrefix(s.Name(), stays.writer.conn.guard.path) {
 				n++
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const displaced = "removed, replaced or overwritten"
@@ -85,7 +85,7 @@ func TestLogDisplacedInMidWrite(t *testing.T) {
 			s, err := Open(t.Context(), path)
 			require.NoError(t, err)
 			defer s.Close()
-			_, err = s.Update(t.Context(), "", mustCreate(t, s).ID, func(*mcptasks.Edit) error { return displace(path + "-wal") })
+			_, err = s.Update(t.Context(), "", mustCreate(t, s).ID, func(*driver.Edit) error { return displace(path + "-wal") })
 			assert.ErrorContains(t, err, displaced)
 		})
 	}

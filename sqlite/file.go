@@ -19,10 +19,12 @@ const (
 	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
-	// Erase relies on every write having zeroed what it freed.
-	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
-		"&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)" +
+	// The upgrade relies on secure_delete, which zeroes whatever is freed.
+	writeOptions = "mode=rw&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
+		"&_pragma=cache_size(" + writerCache + ")&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)" +
 		"&_pragma=secure_delete(1)"
+	// writerCache is 16 MiB, as SQLite spells it.
+	writerCache = "-16384"
 )
 
 var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
@@ -92,8 +94,8 @@ func checkWritable(ctx context.Context, path string) error {
 	})
 }
 
-// inspect returns a file's format, and changes nothing.
-func inspect(ctx context.Context, path string) (format, error) {
+// inspect returns the version of a file's format, and changes nothing.
+func inspect(ctx context.Context, path string) (int, error) {
 	// On closing, a connection that could write folds a log that it found into
 	// the file, and one that could not leaves behind a log that it made. Only an
 	// immutable one reads past a journal without rolling it back.
@@ -105,15 +107,15 @@ func inspect(ctx context.Context, path string) (format, error) {
 	}
 	db, err := connect(path, options)
 	if err != nil {
-		return format{}, err
+		return 0, err
 	}
 	defer db.Close()
-	return readFormat(ctx, db)
+	return readFormat(ctx, &statements{db: db})
 }
 
 // ensureLog switches a file to a write-ahead log, which cannot be done once it is pinned.
-func ensureLog(ctx context.Context, path string, found format) error {
-	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 && found.version > 0 {
+func ensureLog(ctx context.Context, path string, version int) error {
+	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 && version > 0 {
 		return nil // Closing the connection would fold this log into the file, unguarded.
 	}
 	db, err := connect(path, writeOptions)
@@ -121,62 +123,14 @@ func ensureLog(ctx context.Context, path string, found format) error {
 		return err
 	}
 	defer db.Close()
-	return whileLocked(ctx, func() error { return useLog(ctx, db) })
+	return whileLocked(ctx, lockTimeout, func() error { return useLog(ctx, &statements{db: db}) })
 }
 
-func useLog(ctx context.Context, db rowQuerier) error {
+func useLog(ctx context.Context, db *statements) error {
 	var mode string
-	err := db.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
+	err := db.one(ctx, []any{&mode}, "PRAGMA journal_mode = WAL")
 	if err == nil && mode != "wal" {
 		return errors.New("the file system does not support a write-ahead log")
-	}
-	return err
-}
-
-// writeConn returns a connection to a file that it has guarded and made ready for use.
-func writeConn(ctx context.Context, db *sql.DB, g *guard, found format) (conn *sql.Conn, err error) {
-	err = whileLocked(ctx, func() error {
-		if err := g.pinDatabase(); err != nil {
-			return err
-		}
-		if conn, err = db.Conn(ctx); err != nil {
-			return err
-		}
-		err = useLog(ctx, conn)
-		if err == nil {
-			err = g.pinIndex()
-		}
-		if err == nil && found.outdated() {
-			err = g.inTurn(func() error { return migrate(ctx, conn) })
-		}
-		if err == nil {
-			err = tryLock(ctx, conn)
-		}
-		if err != nil {
-			conn.Close()
-		}
-		return err
-	})
-	return conn, err
-}
-
-// closeFile closes the write connection, which must be the Store's last.
-func closeFile(db *sql.DB, conn *sql.Conn, g *guard) error {
-	// SQLite folds the log on closing, but the pins are off by then, so do it first.
-	// A log that cannot be folded now loses nothing.
-	_ = g.inTurn(func() error {
-		_, err := conn.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
-		return err
-	})
-	return g.close(func() error { return errors.Join(conn.Close(), db.Close()) })
-}
-
-// tryLock finds out now, and not at the first task, whether the side files can
-// be written. If another process is in the way, they can.
-func tryLock(ctx context.Context, conn *sql.Conn) error {
-	_, err := conn.ExecContext(ctx, "BEGIN IMMEDIATE; ROLLBACK")
-	if hasCode(err, codeBusy) {
-		return nil
 	}
 	return err
 }

@@ -6,17 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // execute runs SQL as another program would, on a connection that it returns open.
-func execute(t *testing.T, path, script string) *sql.DB {
+func execute(t testing.TB, path, script string) *sql.DB {
 	t.Helper()
 	db, err := connect(path, "_busy_timeout=30000")
 	require.NoError(t, err)
@@ -115,9 +114,9 @@ func TestBackupOfAFileInUse(t *testing.T) {
 	s := mustOpen(t, backup)
 	got, err := s.Get(t.Context(), "", rec.ID)
 	require.NoError(t, err)
-	assert.Equal(t, rec.Stamp(), got.Stamp())
-	_, err = s.Create(t.Context(), newRecord(), nil, mcptasks.Quota{Total: 1, PerOwner: 1})
-	assert.ErrorIs(t, err, mcptasks.ErrLimit)
+	assert.Equal(t, rec.Change(), got.Change())
+	_, err = s.Create(t.Context(), newRecord(), nil, driver.Quota{Total: 1, PerOwner: 1})
+	assert.ErrorIs(t, err, driver.ErrLimit)
 	mustCreate(t, s)
 }
 
@@ -164,10 +163,10 @@ func TestFilesArePrivate(t *testing.T) {
 }
 
 func TestCommitsAreSynced(t *testing.T) {
-	tx := mustOpen(t, tempPath(t)).writer.tx
+	conn := mustOpen(t, tempPath(t)).writer.conn
 	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "fullfsync": "1"} {
 		var got string
-		require.NoError(t, tx.scan([]any{&got}, "PRAGMA "+pragma))
+		require.NoError(t, conn.one(t.Context(), []any{&got}, "PRAGMA "+pragma))
 		assert.Equal(t, want, got, pragma)
 	}
 }
@@ -186,26 +185,7 @@ func TestOpenAtOnce(t *testing.T) {
 	}
 }
 
-func TestMigration(t *testing.T) {
-	path := tempPath(t)
-	s := mustOpen(t, path)
-	rec := mustCreate(t, s)
-	require.NoError(t, s.Close())
-	current := migrations
-	t.Cleanup(func() { migrations = current })
-
-	migrations = slices.Concat(current, []string{"CREATE TABLE extra (x);", "nonsense;"})
-	_, err := Open(t.Context(), path)
-	require.ErrorContains(t, err, fmt.Sprint("migrate to schema version ", len(migrations)))
-
-	migrations = migrations[:len(migrations)-1]
-	s = mustOpen(t, path) // would fail if the first try had left its table
-	assert.Equal(t, len(migrations), number(t, s, "PRAGMA user_version"))
-	_, err = s.Get(t.Context(), "", rec.ID)
-	assert.NoError(t, err)
-}
-
-func TestStopsWritingAfterAnotherProgramMigrates(t *testing.T) {
+func TestStopsWritingAfterAnotherProgramUpgrades(t *testing.T) {
 	path := tempPath(t)
 	s := mustOpen(t, path)
 	mustCreate(t, s)

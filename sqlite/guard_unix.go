@@ -73,7 +73,7 @@ func (g *guard) inTurn(work func() error) error {
 }
 
 // begin starts a transaction. If it succeeds, end must follow the commit or rollback.
-func (g *guard) begin(tx transaction) error {
+func (g *guard) begin(tx *transaction) error {
 	if err := g.takeTurn(); err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func TestSecondServerWaitsForOneWhoseFilesWereRead(t *testing.T) {
 			first, second := startServer(t, path), mustOpen(t, path)
 			first.must(command + " " + first.complete(1)[0])
 
-			err := second.writer.between(t.Context(), "checkpoint", func() error { return second.writer.checkpoint("TRUNCATE") })
+			err := second.writer.between(t.Context(), "checkpoint", func() error { return second.writer.log.checkpoint("TRUNCATE", checkpointWait) })
 			require.ErrorIs(t, err, errLogInUse)
 			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 			defer cancel()

@@ -13,7 +13,7 @@ func (*guard) pinIndex() error { return nil }
 
 func (*guard) inTurn(work func() error) error { return work() }
 
-func (*guard) begin(tx transaction) error { return tx.run("BEGIN IMMEDIATE") }
+func (*guard) begin(tx *transaction) error { return tx.run("BEGIN IMMEDIATE") }
 
 func (*guard) end(err error) error { return err }
 

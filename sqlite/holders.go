@@ -96,12 +96,20 @@ func (h *holders) dead(name string) bool {
 	return err == nil
 }
 
-// deadIn returns the dead holders of a namespace's tasks.
-func (h *holders) deadIn(ctx context.Context, namespace string) ([]string, error) {
+// selectHolders names each holder of a lease, and ” for none. It takes one step in the index for each.
+const selectHolders = `
+	WITH RECURSIVE holders (name) AS (
+		SELECT '' UNION ALL
+		SELECT (SELECT min(holder) FROM ` + leased + ` AND holder > name) FROM holders WHERE name IS NOT NULL)
+	SELECT name FROM holders WHERE name IS NOT NULL`
+
+const leased = "tasks INDEXED BY tasks_due_unfinished WHERE due_at IS NOT NULL AND phase <> 'ended'"
+
+// allDead returns the dead who still hold tasks.
+func (h *holders) allDead(ctx context.Context) ([]string, error) {
 	var name string
 	var names []string
-	err := h.readers.each(ctx, []any{&name}, func() { names = append(names, name) },
-		"SELECT DISTINCT holder FROM marks INDEXED BY marks_held WHERE namespace = ? AND holder IS NOT NULL", namespace)
+	err := h.readers.each(ctx, []any{&name}, func() { names = append(names, name) }, selectHolders)
 	return slices.DeleteFunc(names, func(name string) bool { return !h.dead(name) }), err
 }
 
@@ -115,7 +123,7 @@ func (h *holders) tidy(ctx context.Context) {
 			continue
 		}
 		var holds bool
-		err := h.readers.one(ctx, []any{&holds}, "SELECT EXISTS (SELECT 1 FROM marks INDEXED BY marks_held WHERE holder = ?)", name)
+		err := h.readers.one(ctx, []any{&holds}, "SELECT EXISTS (SELECT 1 FROM "+leased+" AND holder = ?)", name)
 		if err == nil && !holds {
 			_ = os.Remove(h.path(name))
 		}

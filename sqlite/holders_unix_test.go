@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const holderEnv = "MCPTASKS_TEST_HOLDER"
@@ -30,10 +30,9 @@ func TestHolderProcess(t *testing.T) {
 	}
 	s := mustOpen(t, path)
 	claimed := mustCreate(t, s)
-	claimed.Phase = mcptasks.PhaseQueued
-	mustWrite(t, s, claimed)
-	claimed.Phase = mcptasks.PhaseHeld
-	mustWrite(t, s, claimed)
+	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld} {
+		mustUpdate(t, s, claimed.ID, func(e *driver.Edit) { e.Record.Phase = phase })
+	}
 	fmt.Println(claimed.ID, mustCreate(t, s).ID, mustCreate(t, s).ID)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
@@ -58,10 +57,10 @@ func startHolder(t *testing.T, path string) (process *os.Process, kill func(), i
 }
 
 // due returns the IDs of the tasks that are due, which it reads two at a time.
-func due(t *testing.T, s *Store, q mcptasks.Query) (ids []string) {
+func due(t *testing.T, s *Store, q driver.Query) (ids []string) {
 	t.Helper()
-	for q.Due, q.Limit = true, 2; ; {
-		page, err := s.List(t.Context(), q)
+	for q.Due, q.Limit = driver.DueUnfinished, 2; ; {
+		page, err := s.Find(t.Context(), q)
 		require.NoError(t, err)
 		require.LessOrEqual(t, len(page), q.Limit)
 		for _, rec := range page {
@@ -86,22 +85,18 @@ func lockFiles(t *testing.T, path string) (files []os.FileInfo) {
 }
 
 func TestTasksOfADeadProcessAreDueAtOnce(t *testing.T) {
-	path, all := filepath.Join(t.TempDir(), "my tasks [*] é.db"), mcptasks.Query{}
+	path, all := filepath.Join(t.TempDir(), "my tasks [*] é.db"), driver.Query{}
 	process, kill, ids := startHolder(t, path)
 	s := mustOpen(t, path)
 	mustCreate(t, mustOpen(t, path))
-	openFirstRelease(t, path).create(newRecord())
 	mustCreate(t, s)
 	assert.Empty(t, due(t, s, all), "every holder is alive")
 	require.NoError(t, process.Signal(syscall.SIGSTOP))
 	assert.Empty(t, due(t, s, all), "a frozen process is not dead")
 
 	// Writes by others, such as answers, leave a lease with its holder.
-	mustWrite(t, s, mustGet(t, s, ids[0]))
-	openFirstRelease(t, path).update(mustGet(t, s, ids[1]))
-	lapsed := mustGet(t, s, ids[2])
-	lapsed.DueAt = now()
-	mustWrite(t, s, lapsed)
+	mustUpdate(t, s, ids[0], func(e *driver.Edit) { e.Record.Message = "answered" })
+	mustUpdate(t, s, ids[2], func(e *driver.Edit) { e.Record.DueAt = e.Now })
 
 	kill()
 	locker := execute(t, path, "BEGIN IMMEDIATE")
@@ -110,27 +105,24 @@ func TestTasksOfADeadProcessAreDueAtOnce(t *testing.T) {
 		assert.Equal(t, ids, due(t, s, all), "looking must not need the write lock")
 	}
 	require.NoError(t, locker.Close())
-	page, err := s.List(t.Context(), mcptasks.Query{Due: true, Limit: 9})
+	page, err := s.Find(t.Context(), driver.Query{Due: driver.DueUnfinished, Limit: 9})
 	require.NoError(t, err)
 	for _, rec := range page {
 		assert.Equal(t, rec.CreatedAt, rec.DueAt)
 	}
-	assert.Equal(t, ids, due(t, s, mcptasks.Query{Owner: lapsed.Owner, Phases: []mcptasks.Phase{mcptasks.PhaseHeld}}))
-	for _, q := range []mcptasks.Query{{Owner: "bo"}, {Namespace: "other"}, {Phases: []mcptasks.Phase{mcptasks.PhaseOpen}}} {
-		assert.Empty(t, due(t, s, q), "%+v", q)
-	}
+	assert.Empty(t, due(t, s, driver.Query{Namespace: "other"}))
+	require.NoError(t, mustOpen(t, path).Close())
+	assert.Equal(t, ids, due(t, s, all), "the proof must be kept while the dead hold tasks")
 
-	for _, id := range ids[:2] {
-		_, err := restarted.Update(t.Context(), "", id, func(e *mcptasks.Edit) error {
+	for _, id := range ids {
+		_, err := restarted.Update(t.Context(), "", id, func(e *driver.Edit) error {
 			assert.Equal(t, e.Record.CreatedAt, e.Record.DueAt, "an edit must see the death too")
 			e.Record.Epoch, e.Record.DueAt = e.Record.Epoch+1, e.Now.Add(time.Hour)
 			return nil
 		})
 		require.NoError(t, err)
 	}
-	lapsed.Epoch, lapsed.DueAt = lapsed.Epoch+1, now().Add(time.Hour)
-	openFirstRelease(t, path).update(lapsed)
-	assert.Empty(t, due(t, s, all), "a new lease has a new holder, of either release")
+	assert.Empty(t, due(t, s, all), "a new lease has a new holder")
 
 	assert.Len(t, lockFiles(t, path), 4)
 	require.NoError(t, restarted.Close())
@@ -143,10 +135,10 @@ func TestMissingLockFileProvesNothing(t *testing.T) {
 	startHolder(t, path)
 	_, err := execute(t, path, "").Exec("VACUUM INTO ?", backup)
 	require.NoError(t, err)
-	assert.Empty(t, due(t, mustOpen(t, backup), mcptasks.Query{}))
+	assert.Empty(t, due(t, mustOpen(t, backup), driver.Query{}))
 
 	require.NoError(t, os.Remove(filepath.Join(filepath.Dir(path), lockFiles(t, path)[0].Name())))
-	assert.Empty(t, due(t, mustOpen(t, path), mcptasks.Query{}))
+	assert.Empty(t, due(t, mustOpen(t, path), driver.Query{}))
 }
 
 func TestLockFileHasTheModeOfTheDatabase(t *testing.T) {
@@ -166,7 +158,7 @@ func TestOpensWithoutALockFile(t *testing.T) {
 	s := mustOpen(t, path)
 	mustCreate(t, s)
 	assert.Empty(t, lockFiles(t, path))
-	assert.Empty(t, due(t, mustOpen(t, path), mcptasks.Query{}))
+	assert.Empty(t, due(t, mustOpen(t, path), driver.Query{}))
 }
 
 func TestOtherFilesAreLeftAlone(t *testing.T) {

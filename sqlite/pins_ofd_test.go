@@ -38,10 +38,10 @@ func TestOtherProgramKeepsTheIndexOfAServerWhoseFilesWereRead(t *testing.T) {
 func TestTransactionThatAnotherProgramOvertookIsNotUsed(t *testing.T) {
 	path := tempPath(t)
 	s := mustOpen(t, path)
-	g := s.writer.guard
+	g := s.writer.conn.guard
 	before, err := readIndexHeader(g.index.File)
 	require.NoError(t, err)
-	execute(t, path, "UPDATE housekeeping SET probes = probes + 1")
+	execute(t, path, "UPDATE probes SET count = count + 1")
 	defer g.releaseWriteLock()
 	assert.ErrorIs(t, g.secureWriteLock(before), errBusy)
 }

@@ -1,84 +1,116 @@
 package sqlite
 
 import (
-	"context"
 	"database/sql"
+	"encoding/binary"
+	"errors"
 	"time"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const (
-	fixedColumns = "namespace, id, owner, tool, created_at"
-	// editedColumns leaves out outcome, which a listing does not read.
-	editedColumns = "phase, epoch, version, status, progress, total, updated_at, due_at, retention, message, state"
-	listedColumns = "key, " + fixedColumns + ", " + editedColumns
+	// withSecrets leaves out the tasks whose deletion has begun.
+	withSecrets = "tasks CROSS JOIN secrets USING (slot)"
 
-	markColumns = "mark, wake_at, join_key, join_call, owed, holder"
-	// withMarks adds markColumns to rows of tasks, and no name that those have too.
-	withMarks = " CROSS JOIN (SELECT task, " + markColumns + " FROM marks) ON task = key"
+	rowColumns = `key, namespace, id, owner, tool, created_at, phase, stage, place, holder, due_at, expires_at, join_key,
+		epoch, version, updated_at, retention, owed, status, progress, total, content, secret`
+
+	// rowOverhead is about what a task takes in the file beside its content and its pieces.
+	rowOverhead = 600
 )
 
-// A row receives a record from the tables tasks and marks.
+// A row is a task as the table tasks has it.
 type row struct {
-	key              int64
-	rec              mcptasks.Record
-	created, updated int64
-	due              sql.NullInt64
-	wake             int64
-	holder           sql.NullString
+	driver.Record
+	key int64
+	// owner is the digest of Owner.
+	owner  string
+	holder string
+	secret secret
+	// contentBytes is the length of the column content.
+	contentBytes int
 }
 
-// listed returns where to scan listedColumns and markColumns.
-func (r *row) listed() []any {
-	rec := &r.rec
-	return []any{
-		&r.key, &rec.Namespace, &rec.ID, &rec.Owner, &rec.Tool, &r.created,
-		(*string)(&rec.Phase), &rec.Epoch, &rec.Version, (*string)(&rec.Status), &rec.Progress, &rec.Total,
-		&r.updated, &r.due, (*int64)(&rec.Retention), &rec.Message, &rec.State,
-		(*string)(&rec.Marks.Stage), &r.wake, &rec.Marks.Key, &rec.Marks.Call, &rec.Marks.Owed, &r.holder,
-	}
+// A rowScanner receives rowColumns.
+type rowScanner struct {
+	scanned              row
+	createdAt, updatedAt int64
+	dueAt, expiresAt     sql.NullInt64
+	content, secret      []byte
 }
 
-func (r *row) record() mcptasks.Record {
-	rec := r.rec
-	rec.CreatedAt, rec.UpdatedAt = time.UnixMicro(r.created), time.UnixMicro(r.updated)
-	if r.due.Valid {
-		rec.DueAt = time.UnixMicro(r.due.Int64)
-	}
-	if r.wake != 0 {
-		rec.Marks.WakeAt = time.UnixMicro(r.wake)
-	}
-	return rec
+// dest returns where to scan rowColumns, and then some more.
+func (s *rowScanner) dest(more ...any) []any {
+	r := &s.scanned
+	return append([]any{
+		&r.key, &r.Namespace, &r.ID, &r.owner, &r.Tool, &s.createdAt,
+		(*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.holder, &s.dueAt, &s.expiresAt, &r.JoinKey,
+		&r.Epoch, &r.Version, &s.updatedAt, (*int64)(&r.Retention), &r.Owed, (*string)(&r.Status), &r.Progress, &r.Total,
+		&s.content, &s.secret,
+	}, more...)
 }
 
-// expired reads the clock after the row, which may be newer than any earlier reading.
-func (r *row) expired() bool {
-	return r.rec.Phase == mcptasks.PhaseEnded && r.due.Valid && r.due.Int64 <= now().UnixMicro()
+// row returns what was scanned last. It may be called once for each scan.
+func (s *rowScanner) row() (r row, err error) {
+	r = s.scanned
+	r.CreatedAt, r.UpdatedAt = time.UnixMicro(s.createdAt), time.UnixMicro(s.updatedAt)
+	r.DueAt, r.ExpiresAt = timeOf(s.dueAt), timeOf(s.expiresAt)
+	if r.secret, err = parseSecret(s.secret); err != nil {
+		return r, err
+	}
+	return r, r.unpackContent(s.content)
 }
 
-// edited returns the values of editedColumns and of outcome.
-func edited(rec mcptasks.Record) []any {
-	var due any
-	if !rec.DueAt.IsZero() {
-		due = rec.DueAt.UnixMicro()
+// packContent returns the column content, in which each field but the last follows its length.
+func (r *row) packContent() []byte {
+	plain := make([]byte, 0, len(r.Owner)+len(r.JoinCall)+len(r.Message)+len(r.State)+3*binary.MaxVarintLen32)
+	for _, text := range []string{r.Owner, r.JoinCall, r.Message} {
+		plain = append(binary.AppendUvarint(plain, uint64(len(text))), text...)
 	}
-	return []any{
-		string(rec.Phase), rec.Epoch, rec.Version, string(rec.Status), rec.Progress, rec.Total,
-		rec.UpdatedAt.UnixMicro(), due, int64(rec.Retention), rec.Message, rec.State, rec.Outcome,
-	}
+	content := r.secret.encrypt(append(plain, r.State...))
+	r.contentBytes = len(content)
+	return content
 }
 
-// find returns a whole row, or [sql.ErrNoRows] if it is missing or has expired.
-func find(ctx context.Context, db *statements, namespace, id string) (*row, error) {
-	r := new(row)
-	err := db.one(ctx, append(r.listed(), &r.rec.Outcome),
-		"SELECT "+listedColumns+", "+markColumns+", outcome FROM tasks"+withMarks+" WHERE id = ? AND namespace = ?", id, namespace)
-	if err == nil && r.expired() {
-		err = sql.ErrNoRows
+func (r *row) unpackContent(content []byte) error {
+	r.contentBytes = len(content)
+	plain, err := r.secret.decrypt(content)
+	if err != nil {
+		return err
 	}
-	return r, err
+	for _, text := range []*string{&r.Owner, &r.JoinCall, &r.Message} {
+		length, n := binary.Uvarint(plain)
+		if n <= 0 || length > uint64(len(plain)-n) {
+			return errors.New("a task's content is cut short")
+		}
+		*text, plain = string(plain[n:][:length]), plain[n:][length:]
+	}
+	if len(plain) > 0 {
+		r.State = plain
+	}
+	return nil
 }
 
 // now is the store's clock, which all processes on a machine share.
 func now() time.Time { return time.Now().Truncate(time.Microsecond) }
+
+// expired is called after the row is read, which may be newer than an earlier reading of the clock.
+func expired(expiresAt sql.NullInt64) bool {
+	return expiresAt.Valid && expiresAt.Int64 <= now().UnixMicro()
+}
+
+// micros returns a time as a column has it.
+func micros(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return t.UnixMicro()
+}
+
+func timeOf(micros sql.NullInt64) time.Time {
+	if !micros.Valid {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros.Int64)
+}

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 const serverEnv = "MCPTASKS_TEST_SERVER"
@@ -46,6 +46,10 @@ func TestServerProcess(t *testing.T) {
 			err = s.Close()
 		case "complete":
 			answer, err = complete(t, s)
+		case "erase":
+			err = s.Erase(t.Context(), "", []string{argument})
+		case "keep-busy":
+			keepBusy(t, s)
 		case "read":
 			readFiles(path + argument)
 		case "keep-reading":
@@ -59,9 +63,9 @@ func TestServerProcess(t *testing.T) {
 		case "connect":
 			execute(t, path, "SELECT count(*) FROM tasks")
 		case "read-in-mid-chore": // The chore goes on at the next line.
-			err = s.writer.between(t.Context(), "chore", func() error { return s.writer.awaitTurn(readAndPause) })
+			err = s.writer.between(t.Context(), "chore", func() error { return s.writer.conn.guard.inTurn(readAndPause) })
 		case "read-in-mid-write": // The write goes on at the next line.
-			_, err = s.Update(t.Context(), "", argument, func(*mcptasks.Edit) error { return readAndPause() })
+			_, err = s.Update(t.Context(), "", argument, func(*driver.Edit) error { return readAndPause() })
 		default:
 			t.Fatal("unknown command", command)
 		}
@@ -83,14 +87,32 @@ func readFiles(pattern string) {
 	}
 }
 
+// keepBusy has several callers write, watch and read without a pause.
+func keepBusy(t *testing.T, s *Store) {
+	go func() { _ = s.Watch(t.Context(), "", func(driver.Change) {}) }() // it ends with the process
+	for range 4 {
+		go func() {
+			for t.Context().Err() == nil {
+				_, err := complete(t, s)
+				if err == nil {
+					_, err = s.Find(t.Context(), driver.Query{NewestFirst: true, Limit: 50})
+				}
+				if err != nil {
+					fmt.Printf("error: %q\n", err) // it spoils the next answer
+				}
+			}
+		}()
+	}
+}
+
 // complete takes a task to its end, and returns its ID.
 func complete(t *testing.T, s *Store) (string, error) {
 	rec, err := s.Create(t.Context(), newRecord(), nil, roomy)
 	if err != nil {
 		return "", err
 	}
-	_, err = s.Update(t.Context(), "", rec.ID, func(e *mcptasks.Edit) error {
-		e.Record.Phase, e.Record.Status, e.Record.Outcome = mcptasks.PhaseEnded, mcp.TaskStatusCompleted, make([]byte, 20<<10)
+	_, err = s.Update(t.Context(), "", rec.ID, func(e *driver.Edit) error {
+		e.Record.Phase, e.Record.Status, e.Record.Outcome = driver.PhaseEnded, mcp.TaskStatusCompleted, make([]byte, 20<<10)
 		return nil
 	})
 	return rec.ID, err

@@ -65,7 +65,7 @@ func TestRefusedWritesLoseNothing(t *testing.T) {
 	s = mustOpen(t, path)
 	assertIntact(t, s)
 	for i, id := range ids {
-		_, err := s.Journal(t.Context(), "", id, 0)
+		_, _, err := s.Journal(t.Context(), "", id, 0, 1)
 		assert.Equal(t, errs[i] == nil, err == nil, "exactly the acknowledged tasks must be stored")
 	}
 }

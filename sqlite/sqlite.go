@@ -9,7 +9,7 @@
 //	tasks.Shutdown(grace) // before the store is closed
 //
 // A task that is running when its process stops fails, unless its tool is
-// [mcptasks.Resumable].
+// resumable.
 //
 // Every write is synced to disk before it is reported, and concurrent writes
 // share a sync. Processes on one machine may share a file, which must not be on
@@ -23,13 +23,13 @@ package sqlite
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // maxReaders bounds the connections that read, each with a page cache of 2 MB.
@@ -37,7 +37,7 @@ const maxReaders = 8
 
 var errClosed = errors.New("the store is closed; close it only after Manager.Shutdown")
 
-// A Store is an [mcptasks.Store] in a SQLite file, and an [mcptasks.Catalog].
+// A Store is a [driver.Store] in a SQLite file. Pass it to mcptasks.WithStore.
 //
 // A write whose context ends while it is being synced returns the context's
 // error, and may have been made all the same.
@@ -45,15 +45,14 @@ type Store struct {
 	readers *statements
 	writer  *writer
 	holders *holders
-	scrubs  scrubs
 	close   func() error
 }
 
-var _ mcptasks.Catalog = (*Store)(nil)
+var _ driver.Store = (*Store)(nil)
 
 // Open opens the file at path, whose directory must exist. It creates a missing
-// file, readable by this user only, and migrates one that an older version of
-// this package wrote. It refuses any other file, or one that it cannot write,
+// file, readable by this user only, and upgrades one that an older version of
+// this package wrote, after which that version cannot use it. It refuses any other file, or one that it cannot write,
 // and leaves it untouched. So it does with a file that a crash could part from
 // its log: one that is mounted without its directory, or has a second hard link.
 //
@@ -83,41 +82,36 @@ func open(ctx context.Context, path string) (*Store, error) {
 	if err := checkWritable(ctx, path); err != nil {
 		return nil, err
 	}
-	found, err := inspect(ctx, path)
+	version, err := inspect(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if found.version == 0 { // somebody else may have made the blank file
+	if version == 0 { // somebody else may have made the blank file
 		if err := os.Chmod(path, private); err != nil {
 			return nil, err
 		}
 	}
-	if err := ensureLog(ctx, path, found); err != nil {
+	if err := ensureLog(ctx, path, version); err != nil {
 		return nil, err
 	}
 
-	writes, err := connect(path, writeOptions)
+	conn, err := openWriteConn(ctx, path, version)
 	if err != nil {
 		return nil, err
 	}
-	g := &guard{path: path}
-	conn, err := writeConn(ctx, writes, g, found)
-	if err != nil {
-		return nil, errors.Join(err, g.close(writes.Close))
-	}
 	reads, err := connect(path, readOptions)
 	if err != nil {
-		return nil, errors.Join(err, closeFile(writes, conn, g))
+		return nil, errors.Join(err, conn.close())
 	}
 	reads.SetMaxOpenConns(maxReaders)
 	reads.SetMaxIdleConns(maxReaders)
 
-	s := &Store{scrubs: scrubs{turn: make(chan struct{}, 1)}, readers: &statements{db: reads}, writer: startWriter(conn, g)}
+	s := &Store{readers: &statements{db: reads}, writer: startWriter(conn)}
 	s.holders = joinHolders(ctx, path, s.readers)
 	s.close = sync.OnceValue(func() error {
 		s.writer.stop()
 		s.holders.leave()
-		return errors.Join(reads.Close(), closeFile(writes, conn, g))
+		return errors.Join(reads.Close(), conn.close())
 	})
 	return s, nil
 }
@@ -127,13 +121,19 @@ func open(ctx context.Context, path string) (*Store, error) {
 // that it still runs are left until their leases lapse.
 func (s *Store) Close() error { return wrap("close", s.close()) }
 
+// Durable implements [driver.Store].
+func (*Store) Durable() bool { return true }
+
+// Now implements [driver.Store].
+func (*Store) Now(context.Context) (time.Time, error) { return now(), nil }
+
+// Dispatch implements [driver.Store]. There is no job queue.
+func (*Store) Dispatch(context.Context, driver.Worker) error { return errors.ErrUnsupported }
+
 // wrap says where an error of the database came from.
 func wrap(operation string, err error) error {
 	if err == nil {
 		return nil
-	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return mcptasks.ErrNotFound
 	}
 	return fmt.Errorf("sqlite: %s: %w", operation, err)
 }

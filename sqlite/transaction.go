@@ -1,61 +1,79 @@
 package sqlite
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
-// A transaction is the write connection while it holds the lock, and is used on
-// the writer's goroutine only. Its statements are never interrupted, since that
-// would roll back the whole batch.
+// A transaction takes in no more writes, except urgent ones, once it has lasted batchTime or
+// written batchBytes.
+const batchTime, batchBytes = 20 * time.Millisecond, 4 << 20
+
+// A transaction is the write connection while it holds the write lock, and is used on one
+// goroutine only. Its statements are never interrupted, since that would roll it all back.
 type transaction struct {
-	*statements
-	*totals
-}
-
-// totals are what a transaction has added up since it began.
-type totals struct {
-	tallies map[scope]*tally
+	conn   *writeConn
+	began  time.Time
+	totals totals
 	// written is about how many bytes it has put in the log.
 	written int
+	// noFreeSlot saves looking again for a slot for a secret, where there was none.
+	noFreeSlot bool
 }
 
-func (t *totals) reset() { *t = totals{tallies: map[scope]*tally{}} }
+// transact commits what work does, unless that fails. It waits up to some time for other
+// processes to finish their writes.
+func transact(ctx context.Context, conn *writeConn, patience time.Duration, work func(*transaction) error) (err error) {
+	tx := &transaction{conn: conn, totals: newTotals()}
+	if err := whileLocked(ctx, patience, func() error { return conn.guard.begin(tx) }); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = tx.run("ROLLBACK") // after some errors SQLite has done so itself
+		}
+		err = conn.guard.end(err)
+	}()
+	tx.began = time.Now()
+	if err := work(tx); err != nil {
+		return err
+	}
+	if err := tx.totals.save(tx); err != nil {
+		return err
+	}
+	return tx.run("COMMIT")
+}
 
-func (tx transaction) run(query string, args ...any) error {
+// full reports whether the transaction has kept other writes waiting for long enough.
+func (tx *transaction) full() bool {
+	return tx.written >= batchBytes || time.Since(tx.began) >= batchTime
+}
+
+func (tx *transaction) run(query string, args ...any) error {
 	_, err := tx.insert(query, args...)
 	return err
 }
 
 // insert returns the new row's key.
-func (tx transaction) insert(query string, args ...any) (int64, error) {
+func (tx *transaction) insert(query string, args ...any) (int64, error) {
 	for _, arg := range args {
-		switch value := arg.(type) {
-		case []byte:
-			tx.written += len(value)
-		case string:
-			tx.written += len(value)
+		if data, ok := arg.([]byte); ok {
+			tx.written += len(data)
 		}
 	}
-	result, err := tx.exec(context.Background(), query, args...)
+	result, err := tx.conn.exec(context.Background(), query, args...)
 	if err != nil {
 		return 0, err
 	}
 	return result.LastInsertId()
 }
 
-func (tx transaction) scan(dest []any, query string, args ...any) error {
-	return tx.one(context.Background(), dest, query, args...)
+// scan reads the first row into dest, or returns [sql.ErrNoRows].
+func (tx *transaction) scan(dest []any, query string, args ...any) error {
+	return tx.conn.one(context.Background(), dest, query, args...)
 }
 
-// checkFormat refuses a file that a newer program has migrated since it was opened.
-func (tx transaction) checkFormat() error {
-	var f format
-	if err := tx.scan([]any{&f.version}, "PRAGMA user_version"); err != nil {
-		return err
-	}
-	if err := f.check(); err != nil {
-		return err
-	}
-	if err := tx.scan([]any{&f.additions, &f.oldest}, selectAdditions); err != nil {
-		return err
-	}
-	return f.check()
+// while reads each row into dest, until scanned returns false.
+func (tx *transaction) while(dest []any, scanned func() bool, query string, args ...any) error {
+	return tx.conn.while(context.Background(), dest, scanned, query, args...)
 }

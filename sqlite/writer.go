@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"runtime"
 	"slices"
@@ -10,30 +9,22 @@ import (
 	"time"
 )
 
-const (
-	// A transaction takes in no more writes, except urgent ones, once it has lasted
-	// batchTime or written batchBytes.
-	batchTime, batchBytes = 20 * time.Millisecond, 4 << 20
-	// After a yield that took longer than batchTime, the writer makes none for so
-	// many times as long.
-	yieldRest = 100
-)
+// After a yield that took longer than batchTime, the writer makes none for so many times as long.
+const yieldRest = 100
 
 // A writer makes all of a store's writes on one connection, from one goroutine.
 // Those that arrive together share a transaction, and so the cost of its sync.
 type writer struct {
-	tx    transaction
-	guard *guard
-	// What waits in urgent goes ahead of queue. Chores run outside a transaction.
-	urgent, queue, chores chan *write
+	conn *writeConn
+	log  writeAheadLog
+	// Urgent writes go ahead of ordinary ones. Chores run outside a transaction.
+	urgent, ordinary, chores chan *write
 
 	life    context.Context
 	cancel  context.CancelCauseFunc
 	stopped chan struct{}
 	// committed holds a channel that the next commit closes.
 	committed atomic.Pointer[chan struct{}]
-	// stuckPages is the log's length when readers last kept it from being trimmed, or 0.
-	stuckPages int
 	// nextYield is when the writer may yield again; see yield.
 	nextYield time.Time
 }
@@ -42,7 +33,7 @@ type writer struct {
 type write struct {
 	ctx context.Context
 	// apply is called again if the transaction has to be repeated.
-	apply  func(transaction) error
+	apply  func(*transaction) error
 	urgent bool
 	err    error
 	done   chan struct{}
@@ -52,11 +43,10 @@ type write struct {
 // transaction fit to commit. The caller gets the error inside.
 type refusal struct{ error }
 
-func startWriter(conn *sql.Conn, g *guard) *writer {
+func startWriter(conn *writeConn) *writer {
 	w := &writer{
-		tx:     transaction{&statements{db: conn}, new(totals)},
-		guard:  g,
-		urgent: make(chan *write), queue: make(chan *write), chores: make(chan *write),
+		conn: conn, log: writeAheadLog{conn: conn},
+		urgent: make(chan *write), ordinary: make(chan *write), chores: make(chan *write),
 		stopped: make(chan struct{}),
 	}
 	w.life, w.cancel = context.WithCancelCause(context.Background())
@@ -68,33 +58,33 @@ func startWriter(conn *sql.Conn, g *guard) *writer {
 func (w *writer) stop() {
 	w.cancel(errClosed)
 	<-w.stopped
-	w.tx.close()
 }
 
-// submit returns what apply did, once that is on disk.
-func submit[T any](ctx context.Context, w *writer, operation string, apply func(transaction) (T, error)) (T, error) {
-	return submitTo(ctx, w, w.queue, operation, apply)
+// submit returns what apply did, once that is on disk. With a refusal it returns apply's result too.
+func submit[T any](ctx context.Context, w *writer, operation string, apply func(*transaction) (T, error)) (T, error) {
+	return submitTo(ctx, w, w.ordinary, operation, apply)
+}
+
+// do is submit for a write without a result.
+func (w *writer) do(ctx context.Context, operation string, apply func(*transaction) error) error {
+	_, err := submit(ctx, w, operation, func(tx *transaction) (struct{}, error) { return struct{}{}, apply(tx) })
+	return err
 }
 
 // between runs a chore on the write connection, between two transactions.
 func (w *writer) between(ctx context.Context, operation string, chore func() error) error {
-	_, err := submitTo(ctx, w, w.chores, operation, func(transaction) (struct{}, error) { return struct{}{}, chore() })
+	_, err := submitTo(ctx, w, w.chores, operation, func(*transaction) (struct{}, error) { return struct{}{}, chore() })
 	return err
 }
 
-// awaitTurn is how a chore changes the file, since it has no transaction to guard it.
-func (w *writer) awaitTurn(change func() error) error {
-	return whileLocked(w.life, func() error { return w.guard.inTurn(change) })
-}
-
-func submitTo[T any](ctx context.Context, w *writer, lane chan *write, operation string, apply func(transaction) (T, error)) (T, error) {
+func submitTo[T any](ctx context.Context, w *writer, queue chan *write, operation string, apply func(*transaction) (T, error)) (T, error) {
 	var result, none T
-	job := &write{ctx: ctx, urgent: lane == w.urgent, done: make(chan struct{}), apply: func(tx transaction) (err error) {
+	job := &write{ctx: ctx, urgent: queue == w.urgent, done: make(chan struct{}), apply: func(tx *transaction) (err error) {
 		result, err = apply(tx)
 		return err
 	}}
 	select {
-	case lane <- job:
+	case queue <- job:
 	case <-w.life.Done():
 		return none, wrap(operation, errClosed)
 	case <-ctx.Done():
@@ -106,7 +96,7 @@ func submitTo[T any](ctx context.Context, w *writer, lane chan *write, operation
 		return none, ctx.Err()
 	}
 	if refused, ok := errors.AsType[refusal](job.err); ok {
-		return none, refused.error
+		return result, refused.error
 	}
 	if job.err != nil {
 		return none, wrap(operation, job.err)
@@ -118,8 +108,8 @@ func (w *writer) run() {
 	defer close(w.stopped)
 	for w.life.Err() == nil {
 		if first := w.await(); first != nil {
-			w.transact(first, true)
-			w.trimLog()
+			w.commit(first, true)
+			w.log.trim()
 		}
 	}
 }
@@ -132,26 +122,26 @@ func (w *writer) await() *write {
 	select {
 	case first := <-w.urgent:
 		return first
-	case first := <-w.queue:
+	case first := <-w.ordinary:
 		return first
 	case chore := <-w.chores:
-		chore.err = chore.apply(w.tx)
+		chore.err = chore.apply(nil)
 		close(chore.done)
 	case <-w.life.Done():
 	}
 	return nil
 }
 
-// transact commits first, and with it whatever is waiting if it is shared. Even a
+// commit writes first, and with it whatever is waiting if it is shared. Even a
 // refusal is reported only then, as it may rest on an earlier write of the batch.
-func (w *writer) transact(first *write, shared bool) {
+func (w *writer) commit(first *write, shared bool) {
 	batch, err := w.attempt(first, shared)
 	if err == nil {
 		close(*w.committed.Swap(new(make(chan struct{}))))
 	}
 	// A full disk may have room again once the log starts afresh. Or one write
 	// may be to blame, say a result too large for the disk.
-	madeRoom := shared && (hasCode(err, codeFull) || hasCode(err, codeIO)) && w.checkpoint("RESTART") == nil
+	madeRoom := shared && (hasCode(err, codeFull) || hasCode(err, codeIO)) && w.log.checkpoint("RESTART", checkpointWait) == nil
 	if madeRoom || err != nil && len(batch) > 1 {
 		w.repeat(batch)
 		return
@@ -172,48 +162,36 @@ func (w *writer) repeat(batch []*write) {
 	}
 	for _, job := range batch {
 		if newcomer := waiting(w.urgent); newcomer != nil {
-			w.transact(newcomer, false)
+			w.commit(newcomer, false)
 		}
-		w.transact(job, false)
+		w.commit(job, false)
 	}
 }
 
 // attempt returns the writes that it took, and an error if it made none of them.
 func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) {
 	batch = []*write{first}
-	if err := whileLocked(w.life, func() error { return w.guard.begin(w.tx) }); err != nil {
-		return batch, err
-	}
-	w.tx.reset()
-	defer func() {
-		if err != nil {
-			_ = w.tx.run("ROLLBACK") // after some errors SQLite has done so itself
+	err = transact(w.life, w.conn, lockTimeout, func(tx *transaction) error {
+		if err := checkNotUpgraded(tx); err != nil {
+			return err
 		}
-		err = w.guard.end(err)
-	}()
-	if err := w.tx.checkFormat(); err != nil {
-		return batch, err
-	}
-
-	for i, start := 0, time.Now(); i < len(batch); i++ {
-		job := batch[i]
-		if err := job.ctx.Err(); err != nil {
-			job.err = refusal{err}
-		} else if job.err = job.apply(w.tx); job.err != nil && !errors.As(job.err, new(refusal)) {
-			return batch, job.err
+		for i := 0; i < len(batch); i++ {
+			job := batch[i]
+			if job.err = job.ctx.Err(); job.err == nil {
+				if job.err = job.apply(tx); job.err != nil && !errors.As(job.err, new(refusal)) {
+					return job.err
+				}
+			}
+			if !shared {
+				break
+			}
+			if next := w.next(job, tx.full()); next != nil {
+				batch = append(batch, next)
+			}
 		}
-		if !shared {
-			break
-		}
-		full := time.Since(start) >= batchTime || w.tx.written >= batchBytes
-		if next := w.next(job, full); next != nil {
-			batch = append(batch, next)
-		}
-	}
-	if err := w.tx.saveTallies(); err != nil {
-		return batch, err
-	}
-	return batch, w.tx.run("COMMIT")
+		return nil
+	})
+	return batch, err
 }
 
 // next returns a write to add to a batch after last, or nil. A full batch has room
@@ -225,9 +203,9 @@ func (w *writer) next(last *write, full bool) *write {
 	case full || last.urgent:
 		return waiting(w.urgent)
 	}
-	job := waiting(w.urgent, w.queue)
+	job := waiting(w.urgent, w.ordinary)
 	if job == nil && w.yield() {
-		job = waiting(w.urgent, w.queue)
+		job = waiting(w.urgent, w.ordinary)
 	}
 	return job
 }
@@ -247,11 +225,11 @@ func (w *writer) yield() bool {
 	return true
 }
 
-// waiting returns a write from the first lane that has one, or nil.
-func waiting(lanes ...chan *write) *write {
-	for _, lane := range lanes {
+// waiting returns a write from the first queue that has one, or nil.
+func waiting(queues ...chan *write) *write {
+	for _, queue := range queues {
 		select {
-		case job := <-lane:
+		case job := <-queue:
 			return job
 		default:
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 )
 
 // together makes calls, in order, the writes of one transaction, and returns
@@ -21,7 +21,7 @@ func together(t *testing.T, s *Store, calls ...func() error) []error {
 	var wg sync.WaitGroup
 	queued := make(chan struct{})
 	wg.Go(func() {
-		_, err := submit(t.Context(), s.writer, "wait", func(transaction) (any, error) { <-queued; return nil, nil })
+		_, err := submit(t.Context(), s.writer, "wait", func(*transaction) (any, error) { <-queued; return nil, nil })
 		assert.NoError(t, err)
 	})
 	synctest.Wait()
@@ -35,11 +35,11 @@ func together(t *testing.T, s *Store, calls ...func() error) []error {
 	return errs
 }
 
-func creator(t *testing.T, s *Store, rec mcptasks.Record, quota mcptasks.Quota) func() error {
+func creator(t *testing.T, s *Store, rec driver.Record, quota driver.Quota) func() error {
 	return func() error { _, err := s.Create(t.Context(), rec, nil, quota); return err }
 }
 
-func updater(ctx context.Context, s *Store, id string, edit func(*mcptasks.Edit) error) func() error {
+func updater(ctx context.Context, s *Store, id string, edit func(*driver.Edit) error) func() error {
 	return func() error { _, err := s.Update(ctx, "", id, edit); return err }
 }
 
@@ -48,23 +48,23 @@ func TestBatchSurvivesRefusals(t *testing.T) {
 		s := mustOpen(t, tempPath(t))
 		rec, refused, edits := mustCreate(t, s), errors.New("refused"), 0
 		errs := together(t, s,
-			updater(t.Context(), s, rec.ID, func(*mcptasks.Edit) error { edits++; return nil }),
-			updater(t.Context(), s, rec.ID, func(*mcptasks.Edit) error { return refused }),
-			updater(t.Context(), s, "unknown", func(*mcptasks.Edit) error { return nil }),
-			creator(t, s, newRecord(), mcptasks.Quota{}),
+			updater(t.Context(), s, rec.ID, func(*driver.Edit) error { edits++; return nil }),
+			updater(t.Context(), s, rec.ID, func(*driver.Edit) error { return refused }),
+			updater(t.Context(), s, "unknown", func(*driver.Edit) error { return nil }),
+			creator(t, s, newRecord(), driver.Quota{}),
 			func() error {
 				assert.PanicsWithValue(t, "bug", func() {
-					_, _ = s.Update(t.Context(), "", rec.ID, func(*mcptasks.Edit) error { panic("bug") })
+					_, _ = s.Update(t.Context(), "", rec.ID, func(*driver.Edit) error { panic("bug") })
 				})
 				return nil
 			},
 			creator(t, s, newRecord(), roomy),
-			updater(t.Context(), s, rec.ID, func(*mcptasks.Edit) error {
+			updater(t.Context(), s, rec.ID, func(*driver.Edit) error {
 				assert.Equal(t, 1, number(t, s, "SELECT count(*) FROM tasks"), "the writes must share one commit")
 				return nil
 			}),
 		)
-		for i, want := range []error{nil, refused, mcptasks.ErrNotFound, mcptasks.ErrLimit, nil, nil, nil} {
+		for i, want := range []error{nil, refused, driver.ErrNotFound, driver.ErrLimit, nil, nil, nil} {
 			assert.ErrorIs(t, errs[i], want, "write %d", i)
 		}
 		assert.Equal(t, 1, edits, "a refusal must not make the batch start again")
@@ -77,9 +77,9 @@ func TestFullDiskFailsOnlyTheWriteThatDoesNotFit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := mustOpen(t, tempPath(t))
 		rec := mustCreate(t, s)
-		require.NoError(t, s.writer.tx.run("PRAGMA max_page_count = 100"))
-		finish := updater(t.Context(), s, rec.ID, func(e *mcptasks.Edit) error {
-			e.Record.Phase, e.Record.Outcome = mcptasks.PhaseEnded, make([]byte, 1<<20)
+		setOnWriter(t, s, "PRAGMA max_page_count = 100")
+		finish := updater(t.Context(), s, rec.ID, func(e *driver.Edit) error {
+			e.Record.Phase, e.Record.Outcome = driver.PhaseEnded, make([]byte, 1<<20)
 			return nil
 		})
 		errs := together(t, s, creator(t, s, newRecord(), roomy), finish, creator(t, s, newRecord(), roomy))
@@ -87,9 +87,9 @@ func TestFullDiskFailsOnlyTheWriteThatDoesNotFit(t *testing.T) {
 		assert.ErrorContains(t, errs[1], "disk is full")
 		assert.NoError(t, errs[2])
 		assert.Equal(t, 3, number(t, s, "SELECT count(*) FROM tasks WHERE version = 1"))
-		assert.Equal(t, 3, number(t, s, "SELECT count FROM unfinished WHERE owner = ''"))
+		assert.Equal(t, 3, number(t, s, "SELECT unfinished FROM owners WHERE owner = '*'"))
 
-		require.NoError(t, s.writer.tx.run("PRAGMA max_page_count = 1000"))
+		setOnWriter(t, s, "PRAGMA max_page_count = 1000")
 		assert.NoError(t, finish(), "the store must recover when there is room")
 		assertIntact(t, s)
 	})
@@ -106,12 +106,14 @@ func TestWhileAnotherProcessHoldsTheLock(t *testing.T) {
 		require.NoError(t, err, "opening and reading must not need the lock")
 		_, err = s.Purge(t.Context(), 10)
 		require.NoError(t, err, "nor must a purge that has nothing to do")
+		_, err = s.Find(t.Context(), driver.Query{Due: driver.DueUnfinished, Limit: 1})
+		require.NoError(t, err, "nor must a look for what is due")
 		require.ErrorContains(t, creator(t, s, newRecord(), roomy)(), "another process has held the file for 10s")
 
 		for i := range 2 { // the writer takes the first, and the second waits for its turn
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			start := time.Now()
-			err := updater(ctx, s, rec.ID, func(*mcptasks.Edit) error { panic(fmt.Sprint("edit ", i, " was called")) })()
+			err := updater(ctx, s, rec.ID, func(*driver.Edit) error { panic(fmt.Sprint("edit ", i, " was called")) })()
 			cancel()
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.Equal(t, time.Second, time.Since(start))
@@ -124,9 +126,9 @@ func TestWhileAnotherProcessHoldsTheLock(t *testing.T) {
 }
 
 func TestEditIsNotCalledAfterItsCallerLeft(t *testing.T) {
-	guard := editGuard{edit: func(*mcptasks.Edit) error { t.Error("the edit was called"); return nil }}
-	guard.leave()
-	assert.Error(t, guard.call(new(mcptasks.Edit)))
+	borrowed := borrowedEdit{edit: func(*driver.Edit) error { t.Error("the edit was called"); return nil }}
+	borrowed.takeBack()
+	assert.Error(t, borrowed.call(new(driver.Edit)))
 }
 
 func TestClose(t *testing.T) {
@@ -135,7 +137,7 @@ func TestClose(t *testing.T) {
 		s := mustOpen(t, path)
 		execute(t, path, "BEGIN IMMEDIATE")
 		var wg sync.WaitGroup
-		wg.Go(func() { assert.ErrorIs(t, s.Watch(t.Context(), "", func(mcptasks.Stamp) {}), errClosed) })
+		wg.Go(func() { assert.ErrorIs(t, s.Watch(t.Context(), "", func(driver.Change) {}), errClosed) })
 		for range 2 {
 			wg.Go(func() { assert.ErrorIs(t, creator(t, s, newRecord(), roomy)(), errClosed) })
 		}

@@ -39,14 +39,14 @@ func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, er
 // whileLocked calls try until no other process is in its way. SQLite's own busy
 // timeout does not cover the switch to a write-ahead log, and backs off so far
 // that it seldom finds the gap between a busy process's transactions.
-func whileLocked(ctx context.Context, try func() error) error {
+func whileLocked(ctx context.Context, patience time.Duration, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
 		if !isBusy(err) {
 			return err
 		}
-		if time.Since(start) > lockTimeout {
-			return fmt.Errorf("another process has held the file for %v: %w", lockTimeout, err)
+		if time.Since(start) > patience {
+			return fmt.Errorf("another process has held the file for %v: %w", patience, err)
 		}
 		select {
 		case <-ctx.Done():

@@ -1,0 +1,115 @@
+package sqlite
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"math"
+	"slices"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// Get implements [driver.Store].
+func (s *Store) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
+	var scanner rowScanner
+	var piece []byte
+	var outcome [][]byte
+	err := s.readers.each(ctx, scanner.dest(&piece), func() {
+		if piece != nil {
+			outcome = append(outcome, piece)
+		}
+	}, "SELECT "+rowColumns+", data FROM "+withSecrets+
+		" LEFT JOIN outcomes ON task = key WHERE id = ? AND namespace = ? ORDER BY position", id, namespace)
+	if err != nil {
+		return driver.Record{}, wrap("get", err)
+	}
+	if scanner.secret == nil || expired(scanner.expiresAt) {
+		return driver.Record{}, driver.ErrNotFound
+	}
+	r, err := scanner.row()
+	for i := 0; i < len(outcome) && err == nil; i++ {
+		outcome[i], err = r.secret.decrypt(outcome[i])
+	}
+	if err != nil {
+		return driver.Record{}, wrap("get", err)
+	}
+	r.Outcome = slices.Concat(outcome...)
+	return r.Record, nil
+}
+
+// Find implements [driver.Store]. A task whose holder is known to have died is due at once,
+// with its DueAt at its CreatedAt.
+func (s *Store) Find(ctx context.Context, q driver.Query) (page []driver.Record, err error) {
+	var dead []string
+	if q.Due == driver.DueUnfinished {
+		if dead, err = s.holders.allDead(ctx); err != nil {
+			return nil, wrap("find", err)
+		}
+	}
+	var scanner rowScanner
+	var damaged error
+	query, args := findStatement(q, dead)
+	err = s.readers.while(ctx, scanner.dest(), func() bool {
+		var r row
+		if r, damaged = scanner.row(); slices.Contains(dead, r.holder) {
+			r.DueAt = r.CreatedAt
+		}
+		page = append(page, r.Record)
+		return damaged == nil
+	}, query, args...)
+	if err = cmp.Or(err, damaged); err != nil {
+		return nil, wrap("find", err)
+	}
+	return page, nil
+}
+
+// findStatement first chooses the keys of a page, so that only those rows are read whole.
+func findStatement(q driver.Query, dead []string) (query string, args []any) {
+	follows, order, created := ">", " ORDER BY created_at, id", q.AfterCreatedAt.UnixMicro()
+	if q.NewestFirst {
+		follows, order = "<", " ORDER BY created_at DESC, id DESC"
+		if q.AfterCreatedAt.IsZero() && q.AfterID == "" {
+			created = math.MaxInt64
+		}
+	}
+	// SQLite would compile the statement again for each value of a bare limit.
+	keys := "SELECT key FROM " + candidates(q) + " AND namespace = :namespace AND (created_at, id) " + follows + " (:created, :id)" +
+		" AND (expires_at IS NULL OR expires_at > :now)" + order + " LIMIT max(:limit, 0)"
+	at := now()
+	return "SELECT " + rowColumns + " FROM " + withSecrets + " WHERE key IN (" + keys + ")" + order, []any{
+		sql.Named("namespace", q.Namespace), sql.Named("created", created), sql.Named("id", q.AfterID), sql.Named("limit", q.Limit),
+		sql.Named("owner", ownerDigest(q.Owner)), sql.Named("tool", q.Tool), sql.Named("stages", jsonList(q.Stages)),
+		sql.Named("now", at.UnixMicro()), sql.Named("due", at.Add(q.Within).UnixMicro()), sql.Named("dead", jsonList(dead)),
+		// No byte of UTF-8 is as high as 0xff, so every ID with the prefix lies between these two.
+		sql.Named("prefix", q.ShortID), sql.Named("afterPrefix", q.ShortID+"\xff"),
+	}
+}
+
+// candidates returns the tables and the conditions for one kind of query. It names each index,
+// so that the cost of a page never rests on the planner's guess.
+func candidates(q driver.Query) string {
+	switch {
+	case q.Due == driver.DueUnfinished:
+		return "(" + selectHolders + `) CROSS JOIN tasks INDEXED BY tasks_due_unfinished WHERE holder = name AND phase <> 'ended'
+			AND due_at <= iif(name IN (SELECT value FROM json_each(:dead)), 0x7fffffffffffffff, :due)`
+	case q.Due == driver.DueEnded:
+		return "tasks INDEXED BY tasks_due_ended WHERE phase = 'ended' AND due_at <= :due"
+	case q.ShortID != "":
+		return "tasks INDEXED BY tasks_by_id WHERE id >= :prefix AND id < :afterPrefix"
+	}
+	// The table counts names each tool and stage that has tasks, and an index has those of each in
+	// order. SQLite leaves one such run for the next as soon as it can no longer improve the page,
+	// so no mix of filters scans.
+	from := "counts CROSS JOIN tasks INDEXED BY tasks_by_stage USING (namespace, tool, stage) WHERE true"
+	if q.Owner != "" {
+		from = "counts CROSS JOIN tasks INDEXED BY tasks_by_owner USING (namespace, tool, stage) WHERE owner = :owner AND owner <> ''"
+	}
+	if q.Tool != "" {
+		from += " AND tool = :tool"
+	}
+	if len(q.Stages) > 0 { // the plus keeps SQLite from seeking by this list, which would hide the order of each run
+		from += " AND +stage IN (SELECT value FROM json_each(:stages))"
+	}
+	return from
+}

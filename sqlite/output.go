@@ -1,0 +1,110 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"math"
+
+	"github.com/mcptasks/mcptasks/driver"
+)
+
+// AppendOutput implements [driver.Store]. Other writes get their turn between its chunks.
+func (s *Store) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {
+	for len(chunks) > 0 {
+		rest := chunks
+		written, err := submit(ctx, s.writer, "append output", func(tx *transaction) (n int, err error) {
+			for ; n < len(rest) && err == nil && (n == 0 || !tx.full()); n++ {
+				err = appendChunk(tx, namespace, rest[n])
+			}
+			return n, err
+		})
+		if err != nil {
+			return err
+		}
+		chunks = chunks[written:]
+	}
+	return nil
+}
+
+func appendChunk(tx *transaction, namespace string, c driver.NewChunk) error {
+	r := row{Record: driver.Record{Namespace: namespace}}
+	var expiresAt sql.NullInt64
+	var key []byte
+	err := tx.scan([]any{&r.key, &r.owner, &expiresAt, &key}, "SELECT key, owner, expires_at, secret FROM "+withSecrets+`
+		WHERE id = ? AND namespace = ? AND epoch <= ? + 1 AND NOT EXISTS (SELECT 1 FROM output WHERE task = key AND position = ?)`,
+		c.ID, namespace, c.Epoch, c.Offset)
+	if errors.Is(err, sql.ErrNoRows) || err == nil && expired(expiresAt) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if r.secret, err = parseSecret(key); err != nil {
+		return err
+	}
+	// Deleting comes first, so that the new chunk takes the same pages and they are written once.
+	if err := trimOutput(tx, &r, c.KeepFrom); err != nil {
+		return err
+	}
+	data := r.secret.encrypt(c.Data)
+	tx.totals.addBytes(&r, len(data))
+	return tx.run("INSERT INTO output (task, position, size, data) VALUES (?, ?, ?, ?)", r.key, c.Offset, c.Size, data)
+}
+
+func trimOutput(tx *transaction, r *row, keepFrom int64) error {
+	if keepFrom <= 0 {
+		return nil
+	}
+	const dropped = "FROM output WHERE task = ?1 AND position < ?2 AND position + size <= ?2"
+	var bytes int
+	if err := tx.scan([]any{&bytes}, "SELECT coalesce(sum(length(data)), 0) "+dropped, r.key, keepFrom); err != nil || bytes == 0 {
+		return err
+	}
+	tx.written += bytes
+	tx.totals.addBytes(r, -bytes)
+	return tx.run("DELETE "+dropped, r.key, keepFrom)
+}
+
+// selectOutput starts at the last chunk that begins at or before the offset, so it reads no earlier one.
+const selectOutput = `
+	SELECT expires_at, secret,
+		coalesce((SELECT position FROM output WHERE task = key ORDER BY position LIMIT 1), 0),
+		coalesce((SELECT position + size FROM output WHERE task = key ORDER BY position DESC LIMIT 1), 0),
+		coalesce(position, 0), coalesce(size, 0), data
+	FROM ` + withSecrets + ` LEFT JOIN output ON task = key AND position + size > :offset
+		AND position >= coalesce((SELECT max(position) FROM output WHERE task = key AND position <= :offset), :offset)
+	WHERE id = :id AND namespace = :namespace ORDER BY position`
+
+// Output implements [driver.Store].
+func (s *Store) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
+	var (
+		page      driver.OutputPage
+		chunk     driver.Chunk
+		expiresAt sql.NullInt64
+		key       []byte
+	)
+	if maxBytes <= 0 {
+		offset = math.MaxInt64 // no chunk ends after it
+	}
+	err := s.readers.while(ctx, []any{&expiresAt, &key, &page.Start, &page.End, &chunk.Offset, &chunk.Size, &chunk.Data}, func() bool {
+		if chunk.Data != nil {
+			page.Chunks, maxBytes = append(page.Chunks, chunk), maxBytes-int(chunk.Size)
+		}
+		return maxBytes > 0
+	}, selectOutput, sql.Named("offset", offset), sql.Named("id", id), sql.Named("namespace", namespace))
+	if err != nil {
+		return driver.OutputPage{}, wrap("read output", err)
+	}
+	if key == nil || expired(expiresAt) {
+		return driver.OutputPage{}, driver.ErrNotFound
+	}
+	secret, err := parseSecret(key)
+	for i := 0; i < len(page.Chunks) && err == nil; i++ {
+		page.Chunks[i].Data, err = secret.decrypt(page.Chunks[i].Data)
+	}
+	if err != nil {
+		return driver.OutputPage{}, wrap("read output", err)
+	}
+	return page, nil
+}

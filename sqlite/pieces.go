@@ -1,0 +1,52 @@
+package sqlite
+
+import "slices"
+
+// A task's journal, outcome and output are rows of the tables named here, called its pieces.
+// Being apart from the task's own row, they are not written again when that changes. Being
+// several, they can be deleted a few at a time.
+var pieceTables = []string{"outcomes", "journal", "output"}
+
+const (
+	// outcomePiece is the most bytes of an outcome that one row has.
+	outcomePiece = 1 << 20
+	// pieceCost is how many bytes take as long to delete as a row does.
+	pieceCost = 1 << 10
+)
+
+// insertPieces adds rows to journal or outcomes, from a position on.
+func insertPieces(tx *transaction, table string, r *row, position int, pieces [][]byte) error {
+	for i, piece := range pieces {
+		data := r.secret.encrypt(piece)
+		if err := tx.run("INSERT INTO "+table+" (task, position, data) VALUES (?, ?, ?)", r.key, position+i, data); err != nil {
+			return err
+		}
+		tx.totals.addBytes(r, len(data))
+	}
+	return nil
+}
+
+func insertOutcome(tx *transaction, r *row) error {
+	return insertPieces(tx, "outcomes", r, 0, slices.Collect(slices.Chunk(r.Outcome, outcomePiece)))
+}
+
+// deletePieces deletes a task's first pieces in a table, until it has spent a budget of bytes.
+// It reports whether that was all of them.
+func deletePieces(tx *transaction, table string, r *row, budget *int) (all bool, err error) {
+	var position, last int64
+	var length, bytes int
+	all = true
+	// Measuring a value does not read it, but deleting it reads and zeroes all its pages.
+	err = tx.while([]any{&position, &length}, func() bool {
+		if all = *budget > 0; all {
+			last, bytes, *budget = position, bytes+length, *budget-length-pieceCost
+		}
+		return all
+	}, "SELECT position, length(data) FROM "+table+" WHERE task = ? ORDER BY position", r.key)
+	if err != nil || bytes == 0 { // even an empty piece is longer than that once it is encrypted
+		return all, err
+	}
+	tx.written += bytes
+	tx.totals.addBytes(r, -bytes)
+	return all, tx.run("DELETE FROM "+table+" WHERE task = ? AND position <= ?", r.key, last)
+}
