@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,15 +62,14 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 		require.Zero(t, <-changes)
 
 		// The bubble's clock stands still, so the watcher sleeps through all this.
-		_, err := submit(ctx, a.writer, "fill", func(tx *transaction) (_ any, err error) {
-			for i := 0; i < keptChanges+trimEvery && err == nil; i++ {
-				err = logChange(tx, &driver.Record{Namespace: "other"})
-			}
-			return nil, err
-		})
-		require.NoError(t, err)
+		for range keptChanges/trimEvery + 1 {
+			require.NoError(t, a.writer.do(ctx, "fill", func(tx *transaction) error {
+				tx.changes = slices.Repeat([]change{{Namespace: "other"}}, trimEvery)
+				return nil
+			}))
+		}
 		rec := mustCreate(t, a)
-		assert.Equal(t, keptChanges+1, number(t, a, "SELECT count(*) FROM changes"))
+		assert.Equal(t, keptChanges+1, number(t, a, "SELECT sum(json_array_length(list)) FROM changes"))
 
 		time.Sleep(watchInterval)
 		synctest.Wait()

@@ -26,7 +26,7 @@ func (s *Store) Purge(ctx context.Context, limit int) (purged int, err error) {
 		}
 		most := min(limit-purged, deleteBatch)
 		deleted, err := submit(ctx, s.writer, "purge", func(tx *transaction) (deletion, error) {
-			return deleteSome(tx, selectExpired, now().UnixMicro(), most)
+			return deleteSome(tx, deleteBytes, selectExpired, now().UnixMicro(), most)
 		})
 		if err != nil {
 			return purged, err
@@ -45,18 +45,17 @@ func (s *Store) Erase(ctx context.Context, namespace string, ids []string) error
 		list := jsonList(batch)
 		for more := true; more; {
 			deleted, err := submit(ctx, s.writer, "erase", func(tx *transaction) (deletion, error) {
-				deleted, err := deleteSome(tx, `SELECT key FROM tasks INDEXED BY tasks_by_id
+				return deleteSome(tx, deleteBytes, `SELECT key FROM tasks INDEXED BY tasks_by_id
 					WHERE id IN (SELECT value FROM json_each(?)) AND namespace = ? AND phase = 'ended'`, list, namespace)
-				if err == nil && !deleted.more {
-					err = forgetChanges(tx, namespace, list)
-				}
-				return deleted, err
 			})
 			if err != nil {
 				return err
 			}
 			more = deleted.more
 		}
+	}
+	if err := s.writer.do(ctx, "erase", forgetChanges); err != nil {
+		return err
 	}
 	return s.emptyLog(ctx)
 }
@@ -88,14 +87,14 @@ type deletion struct {
 	more  bool
 }
 
-// deleteSome deletes what it may in one write of the tasks whose keys a query selects.
-func deleteSome(tx *transaction, query string, args ...any) (d deletion, err error) {
+// deleteSome deletes the tasks whose keys a query selects, until it has spent a budget of bytes.
+func deleteSome(tx *transaction, budget int, query string, args ...any) (d deletion, err error) {
 	var key int64
 	var keys []int64
 	if err := tx.while([]any{&key}, func() bool { keys = append(keys, key); return true }, query, args...); err != nil {
 		return d, err
 	}
-	for budget := deleteBytes; d.tasks < len(keys) && budget > 0; d.tasks++ {
+	for ; d.tasks < len(keys) && budget > 0; d.tasks++ {
 		gone, err := deleteTask(tx, keys[d.tasks], &budget)
 		if err != nil {
 			return d, err

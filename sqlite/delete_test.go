@@ -205,7 +205,7 @@ func TestDeletionThatWasCutOffIsFinished(t *testing.T) {
 		rec := largeTask(t, s)
 		noteSecrets(t, s, secrets)
 		require.NoError(t, s.writer.do(t.Context(), "begin", func(tx *transaction) error {
-			_, err := deleteSome(tx, "SELECT key FROM tasks")
+			_, err := deleteSome(tx, deleteBytes, "SELECT key FROM tasks")
 			return err
 		}))
 		require.NoError(t, s.Erase(t.Context(), "", nil))
@@ -237,7 +237,7 @@ func TestEraseWritesOnlyWhatBelongsToItsTask(t *testing.T) {
 		}
 	}
 	assert.Less(t, changed, 60, "of %d pages", len(before)/4096)
-	assert.Zero(t, number(t, s, "SELECT count(*) FROM changes WHERE id = '"+id+"'"))
+	assert.Zero(t, number(t, s, "SELECT count(*) FROM changes WHERE instr(list, '"+id+"')"))
 }
 
 func TestEraseDuringABackupFailsUntilRepeated(t *testing.T) {

@@ -28,7 +28,7 @@ func (s *Store) AppendJournal(ctx context.Context, namespace, id string, epoch i
 		if r.secret, err = parseSecret(key); err != nil {
 			return err
 		}
-		return insertPieces(tx, "journal", &r, length, [][]byte{entry})
+		return insertPieces(tx, "journal", &r, length, [][]byte{r.secret.encrypt(entry)})
 	})
 }
 

@@ -14,10 +14,9 @@ const (
 	pieceCost = 1 << 10
 )
 
-// insertPieces adds rows to journal or outcomes, from a position on.
+// insertPieces adds encrypted rows to journal or outcomes, from a position on.
 func insertPieces(tx *transaction, table string, r *row, position int, pieces [][]byte) error {
-	for i, piece := range pieces {
-		data := r.secret.encrypt(piece)
+	for i, data := range pieces {
 		if err := tx.run("INSERT INTO "+table+" (task, position, data) VALUES (?, ?, ?)", r.key, position+i, data); err != nil {
 			return err
 		}
@@ -26,8 +25,8 @@ func insertPieces(tx *transaction, table string, r *row, position int, pieces []
 	return nil
 }
 
-func insertOutcome(tx *transaction, r *row) error {
-	return insertPieces(tx, "outcomes", r, 0, slices.Collect(slices.Chunk(r.Outcome, outcomePiece)))
+func splitOutcome(outcome []byte) [][]byte {
+	return slices.Collect(slices.Chunk(outcome, outcomePiece))
 }
 
 // deletePieces deletes a task's first pieces in a table, until it has spent a budget of bytes.

@@ -112,18 +112,10 @@ CREATE TABLE places (
 
 CREATE INDEX places_in_turn ON places (namespace, tool, taken, turn) WHERE wanted > 0 AND owner <> '*';
 
--- The latest writes, in order, for watchers to follow.
+-- The latest writes, for watchers to follow. A row has those of one transaction.
 CREATE TABLE changes (
-	seq       INTEGER PRIMARY KEY, -- without gaps; the last row is never deleted
-	namespace TEXT NOT NULL,
-	id        TEXT NOT NULL,       -- '' once the task has been erased
-	tool      TEXT NOT NULL,
-	phase     TEXT NOT NULL,
-	stage     TEXT NOT NULL,
-	place     TEXT NOT NULL,
-	epoch     INTEGER NOT NULL,
-	version   INTEGER NOT NULL,
-	due_at    INTEGER
+	last INTEGER PRIMARY KEY, -- how many there have ever been; the last row is never deleted
+	list TEXT NOT NULL        -- a JSON array
 ) STRICT;
 
 CREATE TABLE processes (

@@ -27,7 +27,17 @@ const (
 )
 
 // A secret encrypts the content of one task.
-type secret struct{ aead cipher.AEAD }
+type secret struct {
+	key  []byte
+	aead cipher.AEAD
+}
+
+func newSecret() secret {
+	key := make([]byte, secretBytes)
+	rand.Read(key)
+	s, _ := parseSecret(key) // it fails only for a key of the wrong length
+	return s
+}
 
 func parseSecret(key []byte) (secret, error) {
 	block, err := aes.NewCipher(key)
@@ -35,10 +45,18 @@ func parseSecret(key []byte) (secret, error) {
 		return secret{}, fmt.Errorf("a task's secret is damaged: %w", err)
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return secret{aead}, err
+	return secret{key, aead}, err
 }
 
 func (s secret) encrypt(plain []byte) []byte { return s.aead.Seal(nil, nil, plain, nil) }
+
+func (s secret) encryptEach(plain [][]byte) [][]byte {
+	encrypted := make([][]byte, len(plain))
+	for i := range plain {
+		encrypted[i] = s.encrypt(plain[i])
+	}
+	return encrypted
+}
 
 // decrypt overwrites its argument.
 func (s secret) decrypt(encrypted []byte) ([]byte, error) {
@@ -49,24 +67,19 @@ func (s secret) decrypt(encrypted []byte) ([]byte, error) {
 	return plain, nil
 }
 
-// addSecret stores a new secret, in the slot of a deleted one if there is any.
-func addSecret(tx *transaction) (slot int64, _ secret, err error) {
-	key := make([]byte, secretBytes)
-	rand.Read(key)
+// saveSecret uses the slot of a destroyed secret, if there is any.
+func saveSecret(tx *transaction, s secret) (slot int64, err error) {
 	if !tx.noFreeSlot {
 		err = tx.scan([]any{&slot}, "SELECT slot FROM secrets INDEXED BY secrets_free WHERE free ORDER BY slot LIMIT 1")
 		tx.noFreeSlot = errors.Is(err, sql.ErrNoRows)
 	}
 	if tx.noFreeSlot {
-		slot, err = tx.insert("INSERT INTO secrets (free, secret) VALUES (false, ?)", key)
-	} else if err == nil {
-		err = tx.run("UPDATE secrets SET free = false, secret = ? WHERE slot = ?", key, slot)
+		return tx.insert("INSERT INTO secrets (free, secret) VALUES (false, ?)", s.key)
 	}
 	if err != nil {
-		return 0, secret{}, err
+		return 0, err
 	}
-	s, err := parseSecret(key)
-	return slot, s, err
+	return slot, tx.run("UPDATE secrets SET free = false, secret = ? WHERE slot = ?", s.key, slot)
 }
 
 // destroySecret keeps the row and its size, since anything else could make SQLite move others.

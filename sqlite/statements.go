@@ -34,6 +34,12 @@ func hasCode(err error, code int) bool {
 	return errors.As(err, &e) && e.Code()&0xff == code
 }
 
+// isDuplicate reports whether a statement would have broken a unique index.
+func isDuplicate(err error) bool {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	return ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
+}
+
 func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, errBusy) }
 
 // whileLocked calls try until no other process is in its way. SQLite's own busy

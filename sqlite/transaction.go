@@ -12,9 +12,11 @@ const batchTime, batchBytes = 20 * time.Millisecond, 4 << 20
 // A transaction is the write connection while it holds the write lock, and is used on one
 // goroutine only. Its statements are never interrupted, since that would roll it all back.
 type transaction struct {
-	conn   *writeConn
-	began  time.Time
-	totals totals
+	conn  *writeConn
+	began time.Time
+	// These two are saved just before the commit.
+	totals  totals
+	changes []change
 	// written is about how many bytes it has put in the log.
 	written int
 	// noFreeSlot saves looking again for a slot for a secret, where there was none.
@@ -39,6 +41,9 @@ func transact(ctx context.Context, conn *writeConn, patience time.Duration, work
 		return err
 	}
 	if err := tx.totals.save(tx); err != nil {
+		return err
+	}
+	if err := saveChanges(tx); err != nil {
 		return err
 	}
 	return tx.run("COMMIT")

@@ -67,7 +67,7 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 	}
 	if old.Phase != driver.PhaseEnded && next.Phase == driver.PhaseEnded {
 		tx.totals.addEnding(next)
-		if err := insertOutcome(tx, next); err != nil {
+		if err := insertPieces(tx, "outcomes", next, 0, next.secret.encryptEach(splitOutcome(next.Outcome))); err != nil {
 			return err
 		}
 	}
@@ -81,14 +81,14 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 		if err := tx.scan([]any{&length}, "SELECT "+journalLength+" FROM tasks WHERE key = ?", next.key); err != nil {
 			return err
 		}
-		if err := insertPieces(tx, "journal", next, length, e.Append); err != nil {
+		if err := insertPieces(tx, "journal", next, length, next.secret.encryptEach(e.Append)); err != nil {
 			return err
 		}
 	}
-	if e.Quiet {
-		return nil
+	if !e.Quiet {
+		tx.changes = append(tx.changes, changeOf(&next.Record))
 	}
-	return logChange(tx, &next.Record)
+	return nil
 }
 
 func updateRow(tx *transaction, old, next *row) error {

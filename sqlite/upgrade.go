@@ -83,12 +83,13 @@ func moveOldTasks(tx *transaction) (found bool, err error) {
 		return false, err
 	}
 	for _, old := range tasks {
-		r := old.upgraded()
-		if err := insertTask(tx, &r, old.journal); err != nil {
+		t := encryptTask(old.upgraded(), old.journal)
+		t.holder = old.holder
+		if err := t.insert(tx); err != nil {
 			return false, err
 		}
-		if r.Phase == driver.PhaseEnded && old.stage == "" { // a catalog has counted its endings already
-			tx.totals.addEnding(&r)
+		if t.Phase == driver.PhaseEnded && old.stage == "" { // a catalog has counted its endings already
+			tx.totals.addEnding(&t.row)
 		}
 	}
 	last := tasks[len(tasks)-1].key
@@ -147,13 +148,13 @@ func readOldTasks(tx *transaction) (tasks []oldTask, err error) {
 	return tasks, err
 }
 
-func (t *oldTask) upgraded() row {
-	r := row{Record: t.Record, owner: ownerDigest(t.Owner)}
+func (t *oldTask) upgraded() driver.Record {
+	r := t.Record
 	r.CreatedAt, r.UpdatedAt, r.DueAt = time.UnixMicro(t.createdAt), time.UnixMicro(t.updatedAt), timeOf(t.dueAt)
 	r.Stage = cmp.Or(t.stage, t.derivedStage())
 	switch {
 	case t.Phase == driver.PhaseHeld:
-		r.Place, r.holder = driver.PlaceTaken, t.holder
+		r.Place = driver.PlaceTaken
 	case t.Phase == driver.PhaseQueued && t.wakeAt.Valid:
 		r.Phase = driver.PhaseParked
 		if !t.dueAt.Valid || t.wakeAt.Int64 < t.dueAt.Int64 {
