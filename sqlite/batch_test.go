@@ -1,7 +1,8 @@
 package sqlite
 
 import (
-	"math"
+	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -56,7 +57,9 @@ func TestBadRowFailsOnlyItsCaller(t *testing.T) {
 		rec := mustCreate(t, s)
 		errs := together(t, s,
 			creator(t, s, newRecord(), roomy),
-			updater(t.Context(), s, rec.ID, func(e *driver.Edit) error { e.Record.Progress = math.NaN(); return nil }),
+			func() error {
+				return s.writer.do(t.Context(), "bad", func(tx *transaction) error { return tx.run("UPDATE tasks SET epoch = NULL") })
+			},
 			creator(t, s, rec, roomy),
 			creator(t, s, newRecord(), roomy),
 		)
@@ -64,6 +67,44 @@ func TestBadRowFailsOnlyItsCaller(t *testing.T) {
 		assert.ErrorIs(t, errs[2], driver.ErrExists)
 		assert.Equal(t, make([]error, 2), []error{errs[0], errs[3]})
 		assert.Equal(t, 3, number(t, s, "SELECT tasks FROM counts"))
+		assertIntact(t, s)
+	})
+}
+
+func TestClashesAmongTheNewTasksOfOneTransaction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, first, sameKey := mustOpen(t, tempPath(t)), newRecord(), newRecord()
+		first.JoinKey, sameKey.JoinKey = "key", "key"
+		sameID, elsewhere := newRecord(), first
+		sameID.ID, elsewhere.Namespace = first.ID, "other"
+		errs := together(t, s, creator(t, s, first, roomy), creator(t, s, sameKey, roomy), creator(t, s, sameID, driver.Quota{}),
+			creator(t, s, elsewhere, roomy))
+		assert.Equal(t, []error{nil, driver.ErrExists, driver.ErrExists, nil}, errs)
+		assertIntact(t, s)
+	})
+}
+
+func TestNewTasksOfOneTransactionKeepTheirOwnParts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, tempPath(t))
+		for i := range 10 { // some take the slots of deleted tasks
+			mustUpdate(t, s, mustCreate(t, s).ID, ending(nil, time.Duration(i%2)*time.Hour))
+		}
+		_, err := s.Purge(t.Context(), 10)
+		require.NoError(t, err)
+		var calls []func() error
+		journals := map[string][][]byte{}
+		for i := range 75 {
+			rec := newRecord()
+			journals[rec.ID] = append([][]byte(nil), slices.Repeat([][]byte{[]byte(rec.ID)}, i%3)...)
+			calls = append(calls, func() error { _, err := s.Create(t.Context(), rec, journals[rec.ID], roomy); return err })
+		}
+		require.NoError(t, errors.Join(together(t, s, calls...)...))
+		for id, want := range journals {
+			got, _, err := s.Journal(t.Context(), "", id, 0, 1000)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
 		assertIntact(t, s)
 	})
 }

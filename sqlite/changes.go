@@ -1,10 +1,7 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
-	"encoding/json"
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
@@ -17,41 +14,43 @@ const (
 	keptChanges, trimEvery = 4096, 256
 )
 
-// A change is a [driver.Change] as the table changes has it.
-type change struct {
-	Namespace string       `json:"namespace,omitempty"`
-	ID        string       `json:"id"`
-	Tool      string       `json:"tool"`
-	Phase     driver.Phase `json:"phase"`
-	Stage     driver.Stage `json:"stage"`
-	Place     driver.Place `json:"place,omitempty"`
-	Epoch     int64        `json:"epoch"`
-	Version   int64        `json:"version"`
-	DueAt     int64        `json:"due_at,omitempty"`
+// A changeList has the writes of one transaction, for the watchers of every process.
+type changeList struct {
+	packed []byte
+	count  int64
 }
 
-func changeOf(r *driver.Record) change {
-	c := change{Namespace: r.Namespace, ID: r.ID, Tool: r.Tool, Phase: r.Phase, Stage: r.Stage, Place: r.Place, Epoch: r.Epoch, Version: r.Version}
-	if !r.DueAt.IsZero() {
-		c.DueAt = r.DueAt.UnixMicro()
+func (l *changeList) add(r *driver.Record) {
+	l.packed = packTexts(l.packed, r.Namespace, r.ID, r.Tool, string(r.Phase), string(r.Stage), string(r.Place))
+	l.packed = packNumbers(l.packed, r.Epoch, r.Version, r.DueAt.UnixMicro())
+	l.count++
+}
+
+// unpackChanges returns those of a namespace, and how many there are of all.
+func unpackChanges(packed []byte, namespace string) (changes []driver.Change, count int64, err error) {
+	u := unpacker{rest: packed}
+	for ; len(u.rest) > 0; count++ {
+		ours := u.text() == namespace
+		c := driver.Change{ID: u.text(), Tool: u.text(), Phase: driver.Phase(u.text()), Stage: driver.Stage(u.text()), Place: driver.Place(u.text())}
+		c.Epoch, c.Version = u.number(), u.number()
+		if dueAt := time.UnixMicro(u.number()); !dueAt.IsZero() {
+			c.DueAt = dueAt
+		}
+		if ours {
+			changes = append(changes, c)
+		}
 	}
-	return c
+	return changes, count, u.err
 }
 
-func (c *change) forWatcher() driver.Change {
-	dueAt := timeOf(sql.NullInt64{Int64: c.DueAt, Valid: c.DueAt != 0})
-	return driver.Change{ID: c.ID, Tool: c.Tool, Phase: c.Phase, Stage: c.Stage, Place: c.Place, Epoch: c.Epoch, Version: c.Version, DueAt: dueAt}
-}
-
-// saveChanges writes those of a transaction as one row, for the watchers of every process.
-func saveChanges(tx *transaction) error {
-	count := int64(len(tx.changes))
-	if count == 0 {
+// save writes the list as one row, and empties it.
+func (l *changeList) save(tx *transaction) error {
+	list := *l
+	if *l = (changeList{}); list.count == 0 {
 		return nil
 	}
-	list, _ := json.Marshal(tx.changes) // strings and integers cannot fail
-	last, err := tx.insert("INSERT INTO changes (last, list) VALUES ((SELECT coalesce(max(last), 0) FROM changes) + ?, ?)", count, string(list))
-	if err != nil || last/trimEvery == (last-count)/trimEvery {
+	last, err := tx.insert("INSERT INTO changes (last, list) VALUES ((SELECT coalesce(max(last), 0) FROM changes) + ?, ?)", list.count, list.packed)
+	if err != nil || last/trimEvery == (last-list.count)/trimEvery {
 		return err
 	}
 	return tx.run("DELETE FROM changes WHERE last <= ?", last-keptChanges)
@@ -63,7 +62,7 @@ func forgetChanges(tx *transaction) error {
 	if err := tx.run("DELETE FROM changes WHERE last < (SELECT max(last) FROM changes)"); err != nil {
 		return err
 	}
-	return tx.run("UPDATE changes SET list = '[]'")
+	return tx.run("UPDATE changes SET list = x''")
 }
 
 // Watch implements [driver.Store]. It reports this Store's writes at once, and looks for those
@@ -77,29 +76,25 @@ func (s *Store) Watch(ctx context.Context, namespace string, changed func(driver
 
 	var last int64
 	var list []byte
-	var damaged error
-	report := func() bool {
-		var changes []change
-		if damaged = json.Unmarshal(list, &changes); damaged != nil {
-			return false
+	report := func() {
+		changes, count, err := unpackChanges(list, namespace)
+		if err != nil {
+			changes, count = nil, 0
 		}
-		if last-int64(len(changes)) != seen { // some were removed before this watcher came to them
+		if last-count != seen { // some were removed before this watcher came to them, or are damaged
 			changed(driver.Change{})
 		}
 		seen = last
 		for _, c := range changes {
-			if c.Namespace == namespace {
-				changed(c.forWatcher())
-			}
+			changed(c)
 		}
-		return true
 	}
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for {
 		committed := *s.writer.committed.Load()
-		err := s.readers.while(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
-		if err = cmp.Or(err, damaged); err != nil {
+		err := s.readers.each(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
+		if err != nil {
 			return wrap("watch", err)
 		}
 		select {

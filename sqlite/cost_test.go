@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,12 +63,14 @@ func TestWatcherThatFallsBehindIsTold(t *testing.T) {
 		// The bubble's clock stands still, so the watcher sleeps through all this.
 		for range keptChanges/trimEvery + 1 {
 			require.NoError(t, a.writer.do(ctx, "fill", func(tx *transaction) error {
-				tx.changes = slices.Repeat([]change{{Namespace: "other"}}, trimEvery)
+				for range trimEvery {
+					tx.changes.add(&driver.Record{Namespace: "other"})
+				}
 				return nil
 			}))
 		}
 		rec := mustCreate(t, a)
-		assert.Equal(t, keptChanges+1, number(t, a, "SELECT sum(json_array_length(list)) FROM changes"))
+		assert.Equal(t, keptChanges/trimEvery+1, number(t, a, "SELECT count(*) FROM changes"))
 
 		time.Sleep(watchInterval)
 		synctest.Wait()

@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/mcptasks/mcptasks/driver"
 )
@@ -16,35 +18,45 @@ func (s *Store) Create(ctx context.Context, rec driver.Record, journal [][]byte,
 	if rec.Phase == driver.PhaseHeld {
 		task.holder = s.holders.self
 	}
-	return submit(ctx, s.writer, "create", func(tx *transaction) (driver.Record, error) {
-		task.Record = rec.Created(now())
-		if other, err := freeJoinKey(tx, &rec); err != nil {
-			return other, err
-		}
-		for {
-			err := tx.totals.checkQuota(tx, rec.Namespace, task.owner, unfinished)
-			if err == nil {
-				err = task.insert(tx)
+	create := func(checkID bool) (driver.Record, error) {
+		return submit(ctx, s.writer, "create", func(tx *transaction) (driver.Record, error) {
+			noRoom := tx.totals.checkQuota(tx, rec.Namespace, task.owner, unfinished)
+			if noRoom != nil && !errors.As(noRoom, new(refusal)) {
+				return driver.Record{}, noRoom
 			}
-			if err == nil {
-				tx.changes = append(tx.changes, changeOf(&task.Record))
-				return task.Record, nil
+			if other, err := checkUnique(tx, &rec, checkID || noRoom != nil); err != nil || noRoom != nil {
+				return other, cmp.Or(err, noRoom)
 			}
-			if !errors.Is(err, errIDTaken) && !errors.As(err, new(refusal)) {
-				return driver.Record{}, err
-			}
-			// An ID is nearly always new, so it is looked up only now.
-			other, idErr := freeID(tx, &rec)
-			if idErr != nil || !errors.Is(err, errIDTaken) {
-				return other, cmp.Or(idErr, err)
-			}
-		}
-	})
+			task.Record = rec.Created(now())
+			tx.changes.add(&task.Record)
+			return task.Record, addTask(tx, task)
+		})
+	}
+	// An ID is nearly always new, so it is looked up only once the index has refused it.
+	stored, err := create(false)
+	if isDuplicate(err) {
+		return create(true)
+	}
+	return stored, err
 }
 
-// freeJoinKey takes rec's JoinKey from a record that has expired. If another has it, it returns that and refuses.
-func freeJoinKey(tx *transaction, rec *driver.Record) (driver.Record, error) {
-	const hasKey = "join_key = ? AND namespace = ? AND join_key <> ''"
+// checkUnique refuses, and returns the other record, if one has rec's JoinKey or, if asked, its ID.
+// A record that has expired loses them.
+func checkUnique(tx *transaction, rec *driver.Record, checkID bool) (driver.Record, error) {
+	const hasID, hasKey = "id = ? AND namespace = ?", "join_key = ? AND namespace = ? AND join_key <> ''"
+	if i := slices.IndexFunc(tx.newTasks, func(t *newTask) bool {
+		return (checkID && t.ID == rec.ID || rec.JoinKey != "" && t.JoinKey == rec.JoinKey) && t.Namespace == rec.Namespace
+	}); i >= 0 {
+		return tx.newTasks[i].Record, refusal{driver.ErrExists}
+	}
+	if checkID {
+		if other, err := readRow(tx, hasID, rec.ID, rec.Namespace); !errors.Is(err, sql.ErrNoRows) {
+			return other.Record, cmp.Or[error](err, refusal{driver.ErrExists})
+		}
+		if _, err := deleteSome(tx, math.MaxInt, "SELECT key FROM tasks WHERE "+hasID, rec.ID, rec.Namespace); err != nil {
+			return driver.Record{}, err
+		}
+	}
 	if rec.JoinKey == "" {
 		return driver.Record{}, nil
 	}
@@ -52,16 +64,6 @@ func freeJoinKey(tx *transaction, rec *driver.Record) (driver.Record, error) {
 		return other.Record, cmp.Or[error](err, refusal{driver.ErrExists})
 	}
 	return driver.Record{}, tx.run("UPDATE tasks SET join_key = '' WHERE "+hasKey, rec.JoinKey, rec.Namespace)
-}
-
-// freeID deletes a record that has rec's ID and has expired. If another has it, it returns that and refuses.
-func freeID(tx *transaction, rec *driver.Record) (driver.Record, error) {
-	const hasID = "id = ? AND namespace = ?"
-	if other, err := readRow(tx, hasID, rec.ID, rec.Namespace); !errors.Is(err, sql.ErrNoRows) {
-		return other.Record, cmp.Or[error](err, refusal{driver.ErrExists})
-	}
-	_, err := deleteSome(tx, math.MaxInt, "SELECT key FROM tasks WHERE "+hasID, rec.ID, rec.Namespace)
-	return driver.Record{}, err
 }
 
 // A newTask is a task that is ready to be inserted. Its caller has done the encrypting, so that
@@ -78,33 +80,52 @@ func encryptTask(rec driver.Record, journal [][]byte) *newTask {
 	return t
 }
 
-var errIDTaken = errors.New("another task has the ID")
-
-// insert adds the task with all that is its own, and counts it. With errIDTaken it has added nothing.
-func (t *newTask) insert(tx *transaction) error {
-	slot, err := saveSecret(tx, t.secret)
-	if err != nil {
-		return err
+// addTask counts a task at once, and leaves its rows to saveNewTasks. No other write of the
+// transaction misses them, since none of their callers can know yet that the task exists.
+func addTask(tx *transaction, t *newTask) error {
+	var pieces int
+	for _, data := range slices.Concat(t.journal, t.outcome) {
+		pieces += len(data)
 	}
-	t.key, err = tx.insert(`
-		INSERT INTO tasks (namespace, id, owner, tool, created_at, slot, phase, stage, place, holder, due_at, expires_at, join_key,
-			epoch, version, updated_at, retention, owed, status, progress, total, content)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		t.Namespace, t.ID, t.owner, t.Tool, t.CreatedAt.UnixMicro(), slot,
-		string(t.Phase), string(t.Stage), string(t.Place), t.holder, micros(t.DueAt), micros(t.ExpiresAt), t.JoinKey,
-		t.Epoch, t.Version, t.UpdatedAt.UnixMicro(), int64(t.Retention), t.Owed, string(t.Status), t.Progress, t.Total, t.content)
-	if isDuplicate(err) { // SQLite has undone just this statement
-		return cmp.Or(destroySecret(tx, slot), errIDTaken)
-	}
-	if err != nil {
-		return err
-	}
+	tx.newTasks = append(tx.newTasks, t)
+	tx.written += pageBytes + len(t.content) + pieces // its ID lands on a page of its own in the index
 	tx.totals.addTask(&t.row, 1)
-	if err := movePlace(tx, &t.row, driver.PlaceNone, t.Place, driver.Quota{}); err != nil {
+	tx.totals.addBytes(&t.row, pieces)
+	return movePlace(tx, &t.row, driver.PlaceNone, t.Place, driver.Quota{})
+}
+
+const taskColumns = `namespace, id, owner, tool, created_at, slot, phase, stage, place, holder, due_at, expires_at, join_key,
+	epoch, version, updated_at, content`
+
+// saveNewTasks inserts a transaction's new tasks together, since a statement costs about as much as a row.
+func saveNewTasks(tx *transaction) error {
+	if len(tx.newTasks) == 0 {
+		return nil
+	}
+	tasks := tx.newTasks
+	tx.newTasks = nil
+	slots, err := saveSecrets(tx, tasks)
+	if err != nil {
 		return err
 	}
-	if err := insertPieces(tx, "journal", &t.row, 0, t.journal); err != nil {
+	values := make([]any, 0, len(tasks)*(strings.Count(taskColumns, ",")+1))
+	for i, t := range tasks {
+		values = append(values, t.Namespace, t.ID, t.owner, t.Tool, t.CreatedAt.UnixMicro(), slots[i],
+			string(t.Phase), string(t.Stage), string(t.Place), t.holder, micros(t.DueAt), micros(t.ExpiresAt), t.JoinKey,
+			t.Epoch, t.Version, t.UpdatedAt.UnixMicro(), t.content)
+	}
+	key, err := tx.insertRows("tasks", taskColumns, values)
+	if err != nil {
 		return err
 	}
-	return insertPieces(tx, "outcomes", &t.row, 0, t.outcome)
+	var journals, outcomes []any
+	for _, t := range tasks {
+		journals, outcomes = appendPieces(journals, key, 0, t.journal), appendPieces(outcomes, key, 0, t.outcome)
+		key++
+	}
+	if _, err := tx.insertRows("journal", pieceColumns, journals); err != nil {
+		return err
+	}
+	_, err = tx.insertRows("outcomes", pieceColumns, outcomes)
+	return err
 }

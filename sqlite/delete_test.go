@@ -237,7 +237,7 @@ func TestEraseWritesOnlyWhatBelongsToItsTask(t *testing.T) {
 		}
 	}
 	assert.Less(t, changed, 60, "of %d pages", len(before)/4096)
-	assert.Zero(t, number(t, s, "SELECT count(*) FROM changes WHERE instr(list, '"+id+"')"))
+	assert.Zero(t, number(t, s, "SELECT count(*) FROM changes WHERE instr(list, CAST('"+id+"' AS BLOB))"))
 }
 
 func TestEraseDuringABackupFailsUntilRepeated(t *testing.T) {

@@ -23,8 +23,8 @@ const (
 	writeOptions = "mode=rw&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
 		"&_pragma=cache_size(" + writerCache + ")&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)" +
 		"&_pragma=secure_delete(1)"
-	// writerCache is 16 MiB, as SQLite spells it.
-	writerCache = "-16384"
+	// writerCache is 4 MiB, as SQLite spells it.
+	writerCache = "-4096"
 )
 
 var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")

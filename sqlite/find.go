@@ -66,16 +66,24 @@ func (s *Store) Find(ctx context.Context, q driver.Query) (page []driver.Record,
 
 // findStatement first chooses the keys of a page, so that only those rows are read whole.
 func findStatement(q driver.Query, dead []string) (query string, args []any) {
-	follows, order, created := ">", " ORDER BY created_at, id", q.AfterCreatedAt.UnixMicro()
+	after, upTo, last, descending, created := ">", "<=", "max", "", q.AfterCreatedAt.UnixMicro()
 	if q.NewestFirst {
-		follows, order = "<", " ORDER BY created_at DESC, id DESC"
+		after, upTo, last, descending = "<", ">=", "min", " DESC"
 		if q.AfterCreatedAt.IsZero() && q.AfterID == "" {
 			created = math.MaxInt64
 		}
 	}
 	// SQLite would compile the statement again for each value of a bare limit.
-	keys := "SELECT key FROM " + candidates(q) + " AND namespace = :namespace AND (created_at, id) " + follows + " (:created, :id)" +
-		" AND (expires_at IS NULL OR expires_at > :now)" + order + " LIMIT max(:limit, 0)"
+	const limit = " LIMIT max(:limit, 0)"
+	order := " ORDER BY created_at" + descending + ", id" + descending
+	matches := candidates(q) + " AND namespace = :namespace AND (expires_at IS NULL OR expires_at > :now)" +
+		" AND created_at " + after + "= :created AND (created_at <> :created OR id " + after + " :id)"
+	if q.Due == 0 && q.ShortID == "" {
+		// These indexes leave out the ID, which only breaks ties. So first find where the page ends by the time alone.
+		matches += " AND created_at " + upTo + " (SELECT " + last + "(created_at) FROM (" +
+			"SELECT created_at FROM " + matches + " ORDER BY created_at" + descending + limit + "))"
+	}
+	keys := "SELECT key FROM " + matches + order + limit
 	at := now()
 	return "SELECT " + rowColumns + " FROM " + withSecrets + " WHERE key IN (" + keys + ")" + order, []any{
 		sql.Named("namespace", q.Namespace), sql.Named("created", created), sql.Named("id", q.AfterID), sql.Named("limit", q.Limit),

@@ -83,6 +83,40 @@ func TestReadsDoNotScan(t *testing.T) {
 	}
 }
 
+// The contract's suite cannot make tasks at one moment, and the indexes do not order them.
+func TestPagesEndInTheMiddleOfAMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := mustOpen(t, tempPath(t))
+		var want []string
+		for range 3 {
+			var ids []string
+			for i := range 7 {
+				rec := newRecord()
+				rec.Tool = fmt.Sprint(i % 2)
+				require.NoError(t, creator(t, s, rec, roomy)())
+				ids = append(ids, rec.ID)
+			}
+			want = append(want, slices.Sorted(slices.Values(ids))...)
+			time.Sleep(time.Microsecond)
+		}
+		for _, q := range []driver.Query{{}, {NewestFirst: true}, {Owner: newRecord().Owner}} {
+			var got []string
+			for q.Limit = 3; len(got) < len(want); {
+				page, err := s.Find(t.Context(), q)
+				require.NoError(t, err)
+				require.Len(t, page, q.Limit)
+				for _, rec := range page {
+					got, q.AfterCreatedAt, q.AfterID = append(got, rec.ID), rec.CreatedAt, rec.ID
+				}
+			}
+			if q.NewestFirst {
+				slices.Reverse(got)
+			}
+			assert.Equal(t, want, got)
+		}
+	})
+}
+
 func TestNextInLineDoesNotReadOwnersAtTheirLimit(t *testing.T) {
 	s, ctx := mustOpen(t, tempPath(t)), t.Context()
 	want := func(owner string) driver.Record {

@@ -16,13 +16,21 @@ const (
 
 // insertPieces adds encrypted rows to journal or outcomes, from a position on.
 func insertPieces(tx *transaction, table string, r *row, position int, pieces [][]byte) error {
-	for i, data := range pieces {
-		if err := tx.run("INSERT INTO "+table+" (task, position, data) VALUES (?, ?, ?)", r.key, position+i, data); err != nil {
-			return err
-		}
+	for _, data := range pieces {
 		tx.totals.addBytes(r, len(data))
 	}
-	return nil
+	_, err := tx.insertRows(table, pieceColumns, appendPieces(nil, r.key, position, pieces))
+	return err
+}
+
+const pieceColumns = "task, position, data"
+
+// appendPieces appends the values of pieceColumns for each piece.
+func appendPieces(values []any, task int64, position int, pieces [][]byte) []any {
+	for i, data := range pieces {
+		values = append(values, task, int64(position+i), data)
+	}
+	return values
 }
 
 func splitOutcome(outcome []byte) [][]byte {

@@ -84,6 +84,6 @@ func (p *places) write(tx *transaction) error {
 	if p.wanted+p.taken == 0 {
 		return tx.run("DELETE FROM places WHERE namespace = ? AND tool = ? AND owner = ?", p.namespace, p.tool, p.owner)
 	}
-	return tx.run("REPLACE INTO places (namespace, tool, owner, wanted, taken, turn) VALUES (?, ?, ?, ?, ?, ?)",
-		p.namespace, p.tool, p.owner, p.wanted, p.taken, p.turn)
+	return tx.run(`INSERT INTO places (namespace, tool, owner, wanted, taken, turn) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+		ON CONFLICT DO UPDATE SET wanted = ?4, taken = ?5, turn = ?6`, p.namespace, p.tool, p.owner, p.wanted, p.taken, p.turn)
 }

@@ -2,9 +2,10 @@ package sqlite
 
 import (
 	"database/sql"
-	"encoding/binary"
-	"errors"
+	"math"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/driver"
 )
@@ -14,10 +15,10 @@ const (
 	withSecrets = "tasks CROSS JOIN secrets USING (slot)"
 
 	rowColumns = `key, namespace, id, owner, tool, created_at, phase, stage, place, holder, due_at, expires_at, join_key,
-		epoch, version, updated_at, retention, owed, status, progress, total, content, secret`
+		epoch, version, updated_at, content, secret`
 
 	// rowOverhead is about what a task takes in the file beside its content and its pieces.
-	rowOverhead = 600
+	rowOverhead = 500
 )
 
 // A row is a task as the table tasks has it.
@@ -46,8 +47,7 @@ func (s *rowScanner) dest(more ...any) []any {
 	return append([]any{
 		&r.key, &r.Namespace, &r.ID, &r.owner, &r.Tool, &s.createdAt,
 		(*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.holder, &s.dueAt, &s.expiresAt, &r.JoinKey,
-		&r.Epoch, &r.Version, &s.updatedAt, (*int64)(&r.Retention), &r.Owed, (*string)(&r.Status), &r.Progress, &r.Total,
-		&s.content, &s.secret,
+		&r.Epoch, &r.Version, &s.updatedAt, &s.content, &s.secret,
 	}, more...)
 }
 
@@ -62,12 +62,15 @@ func (s *rowScanner) row() (r row, err error) {
 	return r, r.unpackContent(s.content)
 }
 
-// packContent returns the column content, in which each field but the last follows its length.
+// packContent returns the column content, which has all the fields that no statement needs.
 func (r *row) packContent() []byte {
-	plain := make([]byte, 0, len(r.Owner)+len(r.JoinCall)+len(r.Message)+len(r.State)+3*binary.MaxVarintLen32)
-	for _, text := range []string{r.Owner, r.JoinCall, r.Message} {
-		plain = append(binary.AppendUvarint(plain, uint64(len(text))), text...)
+	var owed int64
+	if r.Owed {
+		owed = 1
 	}
+	plain := make([]byte, 0, 128+len(r.Owner)+len(r.Message)+len(r.State))
+	plain = packNumbers(plain, owed, int64(r.Retention), int64(math.Float64bits(r.Progress)), int64(math.Float64bits(r.Total)))
+	plain = packTexts(plain, r.Owner, r.JoinCall, string(r.Status), r.Message)
 	content := r.secret.encrypt(append(plain, r.State...))
 	r.contentBytes = len(content)
 	return content
@@ -79,17 +82,14 @@ func (r *row) unpackContent(content []byte) error {
 	if err != nil {
 		return err
 	}
-	for _, text := range []*string{&r.Owner, &r.JoinCall, &r.Message} {
-		length, n := binary.Uvarint(plain)
-		if n <= 0 || length > uint64(len(plain)-n) {
-			return errors.New("a task's content is cut short")
-		}
-		*text, plain = string(plain[n:][:length]), plain[n:][length:]
+	u := unpacker{rest: plain}
+	r.Owed, r.Retention = u.number() != 0, time.Duration(u.number())
+	r.Progress, r.Total = math.Float64frombits(uint64(u.number())), math.Float64frombits(uint64(u.number()))
+	r.Owner, r.JoinCall, r.Status, r.Message = u.text(), u.text(), mcp.TaskStatus(u.text()), u.text()
+	if len(u.rest) > 0 {
+		r.State = u.rest
 	}
-	if len(plain) > 0 {
-		r.State = plain
-	}
-	return nil
+	return u.err
 }
 
 // now is the store's clock, which all processes on a machine share.

@@ -23,18 +23,13 @@ CREATE TABLE tasks (
 	epoch      INTEGER NOT NULL,
 	version    INTEGER NOT NULL,
 	updated_at INTEGER NOT NULL,
-	retention  INTEGER NOT NULL, -- nanoseconds
-	owed       INTEGER NOT NULL,
-	status     TEXT NOT NULL,
-	progress   REAL NOT NULL,
-	total      REAL NOT NULL,
-	content    BLOB NOT NULL     -- the owner's name, the JoinCall, the message and the state
+	content    BLOB NOT NULL     -- the owner's name, the message, the state and the rest; see packContent
 ) STRICT;
 
 CREATE UNIQUE INDEX tasks_by_id       ON tasks (id, namespace);
 CREATE UNIQUE INDEX tasks_by_join_key ON tasks (namespace, join_key) WHERE join_key <> '';
-CREATE INDEX tasks_by_stage       ON tasks (namespace, tool, stage, created_at, id);
-CREATE INDEX tasks_by_owner       ON tasks (namespace, owner, tool, stage, created_at, id) WHERE owner <> '';
+CREATE INDEX tasks_by_stage       ON tasks (namespace, tool, stage, created_at);
+CREATE INDEX tasks_by_owner       ON tasks (namespace, owner, tool, stage, created_at) WHERE owner <> '';
 CREATE INDEX tasks_in_line        ON tasks (namespace, tool, owner, created_at, id) WHERE place = 'wanted';
 CREATE INDEX tasks_due_unfinished ON tasks (holder, namespace, due_at) WHERE due_at IS NOT NULL AND phase <> 'ended';
 CREATE INDEX tasks_due_ended      ON tasks (namespace, due_at) WHERE due_at IS NOT NULL AND phase = 'ended';
@@ -115,7 +110,7 @@ CREATE INDEX places_in_turn ON places (namespace, tool, taken, turn) WHERE wante
 -- The latest writes, for watchers to follow. A row has those of one transaction.
 CREATE TABLE changes (
 	last INTEGER PRIMARY KEY, -- how many there have ever been; the last row is never deleted
-	list TEXT NOT NULL        -- a JSON array
+	list BLOB NOT NULL        -- see changeList
 ) STRICT;
 
 CREATE TABLE processes (

@@ -5,9 +5,7 @@ import (
 	"crypto/cipher"
 	"crypto/rand"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/hex"
-	"errors"
 	"fmt"
 )
 
@@ -67,24 +65,29 @@ func (s secret) decrypt(encrypted []byte) ([]byte, error) {
 	return plain, nil
 }
 
-// saveSecret uses the slot of a destroyed secret, if there is any.
-func saveSecret(tx *transaction, s secret) (slot int64, err error) {
-	if !tx.noFreeSlot {
-		err = tx.scan([]any{&slot}, "SELECT slot FROM secrets INDEXED BY secrets_free WHERE free ORDER BY slot LIMIT 1")
-		tx.noFreeSlot = errors.Is(err, sql.ErrNoRows)
-	}
-	if tx.noFreeSlot {
-		return tx.insert("INSERT INTO secrets (free, secret) VALUES (false, ?)", s.key)
+// saveSecrets stores those of new tasks and returns their slots: first free ones, and then new ones.
+func saveSecrets(tx *transaction, tasks []*newTask) (slots []int64, err error) {
+	var slot int64
+	err = tx.while([]any{&slot}, func() bool { slots = append(slots, slot); return len(slots) < len(tasks) },
+		"SELECT slot FROM secrets INDEXED BY secrets_free WHERE free ORDER BY slot")
+	for i := 0; i < len(slots) && err == nil; i++ {
+		err = tx.run("UPDATE secrets SET free = false, secret = ? WHERE slot = ?", tasks[i].secret.key, slots[i])
 	}
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return slot, tx.run("UPDATE secrets SET free = false, secret = ? WHERE slot = ?", s.key, slot)
+	var values []any
+	for _, t := range tasks[len(slots):] {
+		values = append(values, false, t.secret.key)
+	}
+	for slot, err = tx.insertRows("secrets", "free, secret", values); len(slots) < len(tasks); slot++ {
+		slots = append(slots, slot)
+	}
+	return slots, err
 }
 
 // destroySecret keeps the row and its size, since anything else could make SQLite move others.
 func destroySecret(tx *transaction, slot int64) error {
-	tx.noFreeSlot = false
 	return tx.run("UPDATE secrets SET free = true, secret = ? WHERE slot = ?", make([]byte, secretBytes), slot)
 }
 

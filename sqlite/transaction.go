@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -9,18 +10,19 @@ import (
 // written batchBytes.
 const batchTime, batchBytes = 20 * time.Millisecond, 4 << 20
 
+const pageBytes = 4096
+
 // A transaction is the write connection while it holds the write lock, and is used on one
 // goroutine only. Its statements are never interrupted, since that would roll it all back.
 type transaction struct {
 	conn  *writeConn
 	began time.Time
-	// These two are saved just before the commit.
-	totals  totals
-	changes []change
-	// written is about how many bytes it has put in the log.
+	// written is about how many bytes it puts in the log.
 	written int
-	// noFreeSlot saves looking again for a slot for a secret, where there was none.
-	noFreeSlot bool
+	// These three are gathered from its writes, and saved just before it commits.
+	newTasks []*newTask
+	totals   totals
+	changes  changeList
 }
 
 // transact commits what work does, unless that fails. It waits up to some time for other
@@ -40,13 +42,21 @@ func transact(ctx context.Context, conn *writeConn, patience time.Duration, work
 	if err := work(tx); err != nil {
 		return err
 	}
-	if err := tx.totals.save(tx); err != nil {
-		return err
-	}
-	if err := saveChanges(tx); err != nil {
+	if err := tx.save(); err != nil {
 		return err
 	}
 	return tx.run("COMMIT")
+}
+
+// save writes what the transaction has gathered so far.
+func (tx *transaction) save() error {
+	if err := saveNewTasks(tx); err != nil {
+		return err
+	}
+	if err := tx.totals.save(tx); err != nil {
+		return err
+	}
+	return tx.changes.save(tx)
 }
 
 // full reports whether the transaction has kept other writes waiting for long enough.
@@ -61,16 +71,43 @@ func (tx *transaction) run(query string, args ...any) error {
 
 // insert returns the new row's key.
 func (tx *transaction) insert(query string, args ...any) (int64, error) {
-	for _, arg := range args {
-		if data, ok := arg.([]byte); ok {
-			tx.written += len(data)
-		}
-	}
+	tx.written += blobBytes(args)
 	result, err := tx.conn.exec(context.Background(), query, args...)
 	if err != nil {
 		return 0, err
 	}
 	return result.LastInsertId()
+}
+
+// insertRows is given the values of many rows, one row after another, and returns the first one's
+// key; the others follow without a gap. A statement has a power of two of rows, so that few are ever
+// compiled, and not many bytes, since its values are copied.
+func (tx *transaction) insertRows(table, columns string, values []any) (first int64, err error) {
+	width := strings.Count(columns, ",") + 1
+	row := "(?" + strings.Repeat(", ?", width-1) + ")"
+	for done := 0; len(values) > 0; {
+		n := 1
+		for n < 32 && 2*n*width <= len(values) && blobBytes(values[:2*n*width]) <= batchBytes {
+			n *= 2
+		}
+		// An error ends the whole transaction, so OR FAIL saves SQLite from preparing to undo the statement.
+		last, err := tx.insert("INSERT OR FAIL INTO "+table+" ("+columns+") VALUES "+row+strings.Repeat(", "+row, n-1), values[:n*width]...)
+		if err != nil {
+			return 0, err
+		}
+		done, values = done+n, values[n*width:]
+		first = last - int64(done) + 1
+	}
+	return first, nil
+}
+
+func blobBytes(values []any) (bytes int) {
+	for _, value := range values {
+		if data, ok := value.([]byte); ok {
+			bytes += len(data)
+		}
+	}
+	return bytes
 }
 
 // scan reads the first row into dest, or returns [sql.ErrNoRows].

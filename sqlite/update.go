@@ -86,17 +86,14 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 		}
 	}
 	if !e.Quiet {
-		tx.changes = append(tx.changes, changeOf(&next.Record))
+		tx.changes.add(&next.Record)
 	}
 	return nil
 }
 
 func updateRow(tx *transaction, old, next *row) error {
-	set := "epoch = ?, version = ?, updated_at = ?, retention = ?, owed = ?, status = ?, progress = ?, total = ?, content = ?"
-	args := []any{
-		next.Epoch, next.Version, next.UpdatedAt.UnixMicro(), int64(next.Retention), next.Owed, string(next.Status),
-		next.Progress, next.Total, next.packContent(),
-	}
+	set := "epoch = ?, version = ?, updated_at = ?, content = ?"
+	args := []any{next.Epoch, next.Version, next.UpdatedAt.UnixMicro(), next.packContent()}
 	tx.totals.addTask(old, -1)
 	tx.totals.addTask(next, 1)
 	// SQLite rewrites the indexes of every column that is set, even to the value that it has.

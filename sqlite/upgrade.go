@@ -85,7 +85,7 @@ func moveOldTasks(tx *transaction) (found bool, err error) {
 	for _, old := range tasks {
 		t := encryptTask(old.upgraded(), old.journal)
 		t.holder = old.holder
-		if err := t.insert(tx); err != nil {
+		if err := addTask(tx, t); err != nil {
 			return false, err
 		}
 		if t.Phase == driver.PhaseEnded && old.stage == "" { // a catalog has counted its endings already
@@ -98,7 +98,7 @@ func moveOldTasks(tx *transaction) (found bool, err error) {
 			return false, err
 		}
 	}
-	return true, tx.totals.save(tx)
+	return true, tx.save()
 }
 
 // An oldTask is a task as version 1 has it.

@@ -185,7 +185,11 @@ func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) 
 			if !shared {
 				break
 			}
-			if next := w.next(job, tx.full()); next != nil {
+			next, err := w.next(tx, job)
+			if err != nil {
+				return err
+			}
+			if next != nil {
 				batch = append(batch, next)
 			}
 		}
@@ -196,18 +200,25 @@ func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) 
 
 // next returns a write to add to a batch after last, or nil. A full batch has room
 // for one urgent write, and nothing but another such keeps one from its commit.
-func (w *writer) next(last *write, full bool) *write {
-	switch {
+func (w *writer) next(tx *transaction, last *write) (*write, error) {
+	switch full := tx.full(); {
 	case full && last.urgent:
-		return nil
+		return nil, nil
 	case full || last.urgent:
-		return waiting(w.urgent)
+		return waiting(w.urgent), nil
 	}
 	job := waiting(w.urgent, w.ordinary)
 	if job == nil && w.yield() {
 		job = waiting(w.urgent, w.ordinary)
 	}
-	return job
+	if job != nil {
+		return job, nil
+	}
+	// Saving these first gives other callers time to come, who would just miss the commit.
+	if err := saveNewTasks(tx); err != nil {
+		return nil, err
+	}
+	return waiting(w.urgent, w.ordinary), nil
 }
 
 // yield lets runnable goroutines go first, whose writes would just miss the commit
