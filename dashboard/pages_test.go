@@ -118,7 +118,7 @@ func TestAStoreThatIsDownIsReported(t *testing.T) {
 	withSite(t, func(t *testing.T, s *site) {
 		id := s.start("ann", "await", "")
 		for _, fault := range []faulty.Fault{faulty.Fails, faulty.Stalls} {
-			s.store.Inflict(fault, "Counts", "List", "Get")
+			s.store.Inflict(fault, "Counts", "Find", "Get")
 			for _, link := range []string{"", "list", "task?id=" + id} {
 				p := s.get(link)
 				assert.Equal(t, http.StatusServiceUnavailable, p.Code)
@@ -139,8 +139,8 @@ func TestATaskWhoseKeyIsLostCanBeDeleted(t *testing.T) {
 		require.Equal(t, []string{id}, s.get("list").ids())
 		p := s.get("task?id=" + id)
 		assert.Contains(t, p.text(), "a key that this server lacks")
-		assert.Contains(t, s.get(p.link("delete this task")).text(), "Delete this task?")
-		assert.Equal(t, http.StatusSeeOther, s.post(p.link("delete this task")[2:], nil).Code)
+		assert.Contains(t, s.get(p.link("Delete…")).text(), "Delete this task?")
+		assert.Equal(t, http.StatusSeeOther, s.post(p.link("Delete…")[2:], nil).Code)
 		assert.Empty(t, s.get("list").ids())
 	})
 }

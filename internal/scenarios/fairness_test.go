@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -80,7 +81,7 @@ func TestConcurrency(t *testing.T) {
 		submitAll(a, "bob", 2)
 		submitAll(a, "cy", 1)
 		pass(2 * time.Minute)
-		assert.Equal(t, []string{"ann1", "bob1", "cy1", "ann2", "bob2", "ann3", "ann4"}, g.started)
+		assert.Equal(t, []string{"ann1", "ann2", "bob1", "cy1", "ann3", "bob2", "ann4"}, g.started)
 	})
 	bubble(t, "says so again of a task that wakes and finds no place", func(t *testing.T) {
 		f := newFleet(t, mcptasks.Concurrency(1, 0), mcptasks.ParkAfter(time.Second))
@@ -218,9 +219,9 @@ func TestWhatTheStoreIsSpared(t *testing.T) {
 // A hardOfHearing store says each second that it may have missed something.
 type hardOfHearing struct{ mcptasks.Store }
 
-func (hardOfHearing) Watch(ctx context.Context, _ string, changed func(mcptasks.Stamp)) error {
+func (hardOfHearing) Watch(ctx context.Context, _ string, changed func(driver.Change)) error {
 	for linger(ctx, time.Second) == nil {
-		changed(mcptasks.Stamp{})
+		changed(driver.Change{})
 	}
 	return ctx.Err()
 }
