@@ -39,7 +39,10 @@ func (w *writer) trimLog() {
 func (w *writer) checkpoint(mode string) error {
 	for waited := time.Duration(0); waited < checkpointWait && w.life.Err() == nil; waited += lockRetry {
 		var busy bool
-		if err := w.tx.scan([]any{&busy, new(int), new(int)}, "PRAGMA wal_checkpoint("+mode+")"); err != nil || !busy {
+		err := w.guard.inTurn(func() error {
+			return w.tx.scan([]any{&busy, new(int), new(int)}, "PRAGMA wal_checkpoint("+mode+")")
+		})
+		if !errors.Is(err, errBusy) && (err != nil || !busy) {
 			return err
 		}
 		time.Sleep(lockRetry)

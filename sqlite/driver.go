@@ -25,11 +25,16 @@ const (
 	lockTimeout = 10 * time.Second
 )
 
+// errBusy is the guard's counterpart of codeBusy.
+var errBusy = errors.New("database is locked")
+
 // hasCode reports whether err is SQLite's, with a given primary result code.
 func hasCode(err error, code int) bool {
 	var e *sqlite.Error
 	return errors.As(err, &e) && e.Code()&0xff == code
 }
+
+func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, errBusy) }
 
 // whileLocked calls try until no other process is in its way. SQLite's own busy
 // timeout does not cover the switch to a write-ahead log, and backs off so far
@@ -37,7 +42,7 @@ func hasCode(err error, code int) bool {
 func whileLocked(ctx context.Context, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
-		if !hasCode(err, codeBusy) {
+		if !isBusy(err) {
 			return err
 		}
 		if time.Since(start) > lockTimeout {

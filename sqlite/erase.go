@@ -170,11 +170,11 @@ func (w *writer) rebuild(litter int) error {
 	if err := w.tx.run("PRAGMA temp_store = FILE"); err != nil { // the copy may not fit in memory
 		return err
 	}
-	err := whileLocked(w.life, func() error { _, err := w.tx.exec(w.life, "VACUUM"); return err })
+	err := w.awaitTurn(func() error { _, err := w.tx.exec(w.life, "VACUUM"); return err })
 	if err = errors.Join(err, w.tx.run("PRAGMA temp_store = MEMORY")); err != nil {
 		return err
 	}
-	return whileLocked(w.life, func() error { return w.tx.run("UPDATE housekeeping SET litter = 0 WHERE litter = ?", litter) })
+	return w.awaitTurn(func() error { return w.tx.run("UPDATE housekeeping SET litter = 0 WHERE litter = ?", litter) })
 }
 
 // emptyLog waits for readers to leave the log, and lets other writes go on between tries.

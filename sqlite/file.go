@@ -27,6 +27,9 @@ const (
 
 var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
 
+var errNotShared = errors.New("another process is using the file, and this system lacks the locks " +
+	"with which two could share it without losing tasks: stop the other first")
+
 // creating keeps this process from opening a file that it is still creating,
 // since closing any descriptor of a file drops all the process's locks on it.
 var creating sync.Mutex
@@ -108,19 +111,43 @@ func inspect(ctx context.Context, path string) (format, error) {
 	return readFormat(ctx, db)
 }
 
-// writeConn returns a connection to a file that it has made ready for use.
-func writeConn(ctx context.Context, db *sql.DB, found format) (conn *sql.Conn, err error) {
+// ensureLog switches a file to a write-ahead log, which cannot be done once it is pinned.
+func ensureLog(ctx context.Context, path string, found format) error {
+	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 && found.version > 0 {
+		return nil // Closing the connection would fold this log into the file, unguarded.
+	}
+	db, err := connect(path, writeOptions)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return whileLocked(ctx, func() error { return useLog(ctx, db) })
+}
+
+func useLog(ctx context.Context, db rowQuerier) error {
+	var mode string
+	err := db.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
+	if err == nil && mode != "wal" {
+		return errors.New("the file system does not support a write-ahead log")
+	}
+	return err
+}
+
+// writeConn returns a connection to a file that it has guarded and made ready for use.
+func writeConn(ctx context.Context, db *sql.DB, g *guard, found format) (conn *sql.Conn, err error) {
 	err = whileLocked(ctx, func() error {
+		if err := g.pinDatabase(); err != nil {
+			return err
+		}
 		if conn, err = db.Conn(ctx); err != nil {
 			return err
 		}
-		var mode string
-		err = conn.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
-		if err == nil && mode != "wal" {
-			err = errors.New("the file system does not support a write-ahead log")
+		err = useLog(ctx, conn)
+		if err == nil {
+			err = g.pinIndex()
 		}
 		if err == nil && found.outdated() {
-			err = migrate(ctx, conn)
+			err = g.inTurn(func() error { return migrate(ctx, conn) })
 		}
 		if err == nil {
 			err = tryLock(ctx, conn)
@@ -131,6 +158,17 @@ func writeConn(ctx context.Context, db *sql.DB, found format) (conn *sql.Conn, e
 		return err
 	})
 	return conn, err
+}
+
+// closeFile closes the write connection, which must be the Store's last.
+func closeFile(db *sql.DB, conn *sql.Conn, g *guard) error {
+	// SQLite folds the log on closing, but the pins are off by then, so do it first.
+	// A log that cannot be folded now loses nothing.
+	_ = g.inTurn(func() error {
+		_, err := conn.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
+		return err
+	})
+	return g.close(func() error { return errors.Join(conn.Close(), db.Close()) })
 }
 
 // tryLock finds out now, and not at the first task, whether the side files can

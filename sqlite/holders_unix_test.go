@@ -40,6 +40,7 @@ func TestHolderProcess(t *testing.T) {
 
 // startHolder starts a process that holds three tasks for an hour.
 func startHolder(t *testing.T, path string) (process *os.Process, kill func(), ids []string) {
+	needSharing(t)
 	cmd := exec.Command(os.Args[0], "-test.run=^TestHolderProcess$")
 	cmd.Env = append(os.Environ(), holderEnv+"="+path)
 	_, err := cmd.StdinPipe()

@@ -29,7 +29,14 @@ func TestServerProcess(t *testing.T) {
 		t.Skip("other tests run this one")
 	}
 	var s *Store
-	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+	in := bufio.NewScanner(os.Stdin)
+	readAndPause := func() error {
+		readFiles(path + "*")
+		fmt.Println("ok")
+		in.Scan()
+		return nil
+	}
+	for in.Scan() {
 		var answer any = "ok"
 		var err error
 		switch command, argument, _ := strings.Cut(in.Text(), " "); command {
@@ -49,13 +56,12 @@ func TestServerProcess(t *testing.T) {
 			}()
 		case "query":
 			err = execute(t, path, argument).Close()
+		case "connect":
+			execute(t, path, "SELECT count(*) FROM tasks")
+		case "read-in-mid-chore": // The chore goes on at the next line.
+			err = s.writer.between(t.Context(), "chore", func() error { return s.writer.awaitTurn(readAndPause) })
 		case "read-in-mid-write": // The write goes on at the next line.
-			_, err = s.Update(t.Context(), "", argument, func(*mcptasks.Edit) error {
-				readFiles(path + "*")
-				fmt.Println("ok")
-				in.Scan()
-				return nil
-			})
+			_, err = s.Update(t.Context(), "", argument, func(*mcptasks.Edit) error { return readAndPause() })
 		default:
 			t.Fatal("unknown command", command)
 		}
@@ -88,6 +94,12 @@ func complete(t *testing.T, s *Store) (string, error) {
 		return nil
 	})
 	return rec.ID, err
+}
+
+func needSharing(t *testing.T) {
+	if !processesShare {
+		t.Skip("processes cannot share a file on this system")
+	}
 }
 
 // A server is another process with a store.
@@ -157,6 +169,7 @@ func assertCompleted(t *testing.T, path string, ids []string) {
 // backUp makes the documented backup, and returns its path.
 func backUp(t *testing.T, path string) string {
 	t.Helper()
+	needSharing(t)
 	backup, db := tempPath(t), execute(t, path, "")
 	_, err := db.Exec("VACUUM INTO ?", backup)
 	require.NoError(t, err)
@@ -175,6 +188,7 @@ func backUp(t *testing.T, path string) string {
 // backUpWithShell is like backUp, but runs the very command of the manual.
 func backUpWithShell(t *testing.T, path string) string {
 	t.Helper()
+	needSharing(t)
 	if _, err := exec.LookPath("sqlite3"); err != nil {
 		t.Skip("there is no sqlite3 on PATH")
 	}

@@ -14,7 +14,11 @@
 // Every write is synced to disk before it is reported, and concurrent writes
 // share a sync. Processes on one machine may share a file, which must not be on
 // a network file system. Each keeps a locked, empty file beside it, by which the
-// others know at once if it has died.
+// others know at once if it has died. On the BSDs, whose locks cannot make sharing
+// safe, one process at a time has the file.
+//
+// Other code in the process may read the file and those beside it. If the file or
+// its -wal or -shm file is removed or replaced, the store fails every later write.
 package sqlite
 
 import (
@@ -59,6 +63,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if hasCode(err, codeReadOnly) || hasCode(err, codeCannotOpen) {
 		err = fmt.Errorf("%w: %w", errAccess, err)
 	}
+	if !processesShare && isBusy(err) {
+		err = fmt.Errorf("%w: %w", errNotShared, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
@@ -85,28 +92,32 @@ func open(ctx context.Context, path string) (*Store, error) {
 			return nil, err
 		}
 	}
+	if err := ensureLog(ctx, path, found); err != nil {
+		return nil, err
+	}
 
 	writes, err := connect(path, writeOptions)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := writeConn(ctx, writes, found)
+	g := &guard{path: path}
+	conn, err := writeConn(ctx, writes, g, found)
 	if err != nil {
-		return nil, errors.Join(err, writes.Close())
+		return nil, errors.Join(err, g.close(writes.Close))
 	}
 	reads, err := connect(path, readOptions)
 	if err != nil {
-		return nil, errors.Join(err, conn.Close(), writes.Close())
+		return nil, errors.Join(err, closeFile(writes, conn, g))
 	}
 	reads.SetMaxOpenConns(maxReaders)
 	reads.SetMaxIdleConns(maxReaders)
 
-	s := &Store{scrubs: scrubs{turn: make(chan struct{}, 1)}, readers: &statements{db: reads}, writer: startWriter(conn)}
+	s := &Store{scrubs: scrubs{turn: make(chan struct{}, 1)}, readers: &statements{db: reads}, writer: startWriter(conn, g)}
 	s.holders = joinHolders(ctx, path, s.readers)
 	s.close = sync.OnceValue(func() error {
 		s.writer.stop()
 		s.holders.leave()
-		return errors.Join(reads.Close(), conn.Close(), writes.Close())
+		return errors.Join(reads.Close(), closeFile(writes, conn, g))
 	})
 	return s, nil
 }

@@ -22,7 +22,8 @@ const (
 // A writer makes all of a store's writes on one connection, from one goroutine.
 // Those that arrive together share a transaction, and so the cost of its sync.
 type writer struct {
-	tx transaction
+	tx    transaction
+	guard *guard
 	// What waits in urgent goes ahead of queue. Chores run outside a transaction.
 	urgent, queue, chores chan *write
 
@@ -51,9 +52,10 @@ type write struct {
 // transaction fit to commit. The caller gets the error inside.
 type refusal struct{ error }
 
-func startWriter(conn *sql.Conn) *writer {
+func startWriter(conn *sql.Conn, g *guard) *writer {
 	w := &writer{
 		tx:     transaction{&statements{db: conn}, new(totals)},
+		guard:  g,
 		urgent: make(chan *write), queue: make(chan *write), chores: make(chan *write),
 		stopped: make(chan struct{}),
 	}
@@ -78,6 +80,11 @@ func submit[T any](ctx context.Context, w *writer, operation string, apply func(
 func (w *writer) between(ctx context.Context, operation string, chore func() error) error {
 	_, err := submitTo(ctx, w, w.chores, operation, func(transaction) (struct{}, error) { return struct{}{}, chore() })
 	return err
+}
+
+// awaitTurn is how a chore changes the file, since it has no transaction to guard it.
+func (w *writer) awaitTurn(change func() error) error {
+	return whileLocked(w.life, func() error { return w.guard.inTurn(change) })
 }
 
 func submitTo[T any](ctx context.Context, w *writer, lane chan *write, operation string, apply func(transaction) (T, error)) (T, error) {
@@ -174,7 +181,7 @@ func (w *writer) repeat(batch []*write) {
 // attempt returns the writes that it took, and an error if it made none of them.
 func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) {
 	batch = []*write{first}
-	if err := whileLocked(w.life, func() error { return w.tx.run("BEGIN IMMEDIATE") }); err != nil {
+	if err := whileLocked(w.life, func() error { return w.guard.begin(w.tx) }); err != nil {
 		return batch, err
 	}
 	w.tx.reset()
@@ -182,6 +189,7 @@ func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) 
 		if err != nil {
 			_ = w.tx.run("ROLLBACK") // after some errors SQLite has done so itself
 		}
+		err = w.guard.end(err)
 	}()
 	if err := w.tx.checkFormat(); err != nil {
 		return batch, err

@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package sqlite
+
+func identify(path string) (identity, error) { return identifyByStat(path) }
