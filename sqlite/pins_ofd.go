@@ -12,6 +12,9 @@ import (
 // in every process, including this one.
 const processesShare = true
 
+// SQLite locks these bytes of the index for the writer, and for all who use the index.
+const writeLockByte, inUseByte = 120, 128
+
 func lockOFD(f *heldFile, kind int16, start, length int64) error {
 	command := 37 // This is F_OFD_SETLK, which x/sys/unix does not name for macOS.
 	if runtime.GOOS == "darwin" || runtime.GOOS == "ios" {

@@ -15,8 +15,6 @@ import (
 const (
 	// A connection keeps these bytes of the database locked for reading.
 	sharedFirst, sharedSize = 1<<30 + 2, 510
-	// These bytes of the index are locked by the writer, and by all who use the index.
-	writeLockByte, inUseByte = 120, 128
 
 	logHeaderSize, logSaltAt     = 32, 16
 	frameHeaderSize, frameSaltAt = 24, 8
