@@ -19,13 +19,18 @@ const (
 	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
-	// Erase relies on every write having zeroed what it freed.
-	writeOptions = "mode=rw&_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
-		"&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)" +
+	// The upgrade relies on secure_delete, which zeroes whatever is freed.
+	writeOptions = "mode=rw&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(0)" +
+		"&_pragma=cache_size(" + writerCache + ")&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)" +
 		"&_pragma=secure_delete(1)"
+	// writerCache is 4 MiB, as SQLite spells it.
+	writerCache = "-4096"
 )
 
 var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
+
+var errNotShared = errors.New("another process is using the file, and this system lacks the locks " +
+	"with which two could share it without losing tasks: stop the other first")
 
 // creating keeps this process from opening a file that it is still creating,
 // since closing any descriptor of a file drops all the process's locks on it.
@@ -89,8 +94,8 @@ func checkWritable(ctx context.Context, path string) error {
 	})
 }
 
-// inspect returns a file's format, and changes nothing.
-func inspect(ctx context.Context, path string) (format, error) {
+// inspect returns the version of a file's format, and changes nothing.
+func inspect(ctx context.Context, path string) (int, error) {
 	// On closing, a connection that could write folds a log that it found into
 	// the file, and one that could not leaves behind a log that it made. Only an
 	// immutable one reads past a journal without rolling it back.
@@ -102,43 +107,30 @@ func inspect(ctx context.Context, path string) (format, error) {
 	}
 	db, err := connect(path, options)
 	if err != nil {
-		return format{}, err
+		return 0, err
 	}
 	defer db.Close()
-	return readFormat(ctx, db)
+	return readFormat(ctx, &statements{db: db})
 }
 
-// writeConn returns a connection to a file that it has made ready for use.
-func writeConn(ctx context.Context, db *sql.DB, found format) (conn *sql.Conn, err error) {
-	err = whileLocked(ctx, func() error {
-		if conn, err = db.Conn(ctx); err != nil {
-			return err
-		}
-		var mode string
-		err = conn.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
-		if err == nil && mode != "wal" {
-			err = errors.New("the file system does not support a write-ahead log")
-		}
-		if err == nil && found.outdated() {
-			err = migrate(ctx, conn)
-		}
-		if err == nil {
-			err = tryLock(ctx, conn)
-		}
-		if err != nil {
-			conn.Close()
-		}
+// ensureLog switches a file to a write-ahead log, which cannot be done once it is pinned.
+func ensureLog(ctx context.Context, path string, version int) error {
+	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 && version > 0 {
+		return nil // Closing the connection would fold this log into the file, unguarded.
+	}
+	db, err := connect(path, writeOptions)
+	if err != nil {
 		return err
-	})
-	return conn, err
+	}
+	defer db.Close()
+	return whileLocked(ctx, lockTimeout, func() error { return useLog(ctx, &statements{db: db}) })
 }
 
-// tryLock finds out now, and not at the first task, whether the side files can
-// be written. If another process is in the way, they can.
-func tryLock(ctx context.Context, conn *sql.Conn) error {
-	_, err := conn.ExecContext(ctx, "BEGIN IMMEDIATE; ROLLBACK")
-	if hasCode(err, codeBusy) {
-		return nil
+func useLog(ctx context.Context, db *statements) error {
+	var mode string
+	err := db.one(ctx, []any{&mode}, "PRAGMA journal_mode = WAL")
+	if err == nil && mode != "wal" {
+		return errors.New("the file system does not support a write-ahead log")
 	}
 	return err
 }
