@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 func TestFileThatCannotBeWrittenIsRefused(t *testing.T) {
@@ -41,7 +43,7 @@ func TestFileThatCannotBeWrittenIsRefused(t *testing.T) {
 
 			require.NoError(t, os.Chmod(filepath.Join(dir, c.file), c.mode))
 			_, err := Open(t.Context(), path)
-			assert.ErrorIs(t, err, errAccess)
+			assert.ErrorIs(t, err, guard.ErrAccess)
 
 			require.NoError(t, os.Chmod(filepath.Join(dir, c.file), 0o700))
 			assert.Equal(t, files, contents(t, dir))

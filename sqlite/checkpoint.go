@@ -48,7 +48,7 @@ func (l *writeAheadLog) trim() {
 // always be a new reader in the log.
 func (l *writeAheadLog) checkpoint(mode string, patience time.Duration) error {
 	err := whileLocked(context.Background(), checkpointWait, func() error {
-		return l.conn.guard.inTurn(func() error {
+		return l.conn.guard.InTurn(func() error {
 			for waited := time.Duration(0); waited < patience; waited += lockRetry {
 				if busy, _, err := l.try(mode); err != nil || !busy {
 					return err

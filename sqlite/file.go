@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 const (
@@ -26,8 +28,6 @@ const (
 	// writerCache is 4 MiB, as SQLite spells it.
 	writerCache = "-4096"
 )
-
-var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
 
 var errNotShared = errors.New("another process is using the file, and this system lacks the locks " +
 	"with which two could share it without losing tasks: stop the other first")
@@ -88,7 +88,7 @@ func checkWritable(ctx context.Context, path string) error {
 	return conn.Raw(func(driver any) error {
 		readOnly, err := driver.(interface{ IsReadOnly(string) (bool, error) }).IsReadOnly("main")
 		if readOnly {
-			return errAccess
+			return guard.ErrAccess
 		}
 		return err
 	})

@@ -110,3 +110,12 @@ func TestSymbolicLinkSharesTheLog(t *testing.T) {
 	assertCompleted(t, path, ids)
 	assert.NoFileExists(t, link+"-wal")
 }
+
+func TestCloseLeavesOtherConnectionsTheirLocks(t *testing.T) {
+	path := tempPath(t)
+	server := startServer(t, path)
+	server.must("connect")
+	server.must("close")
+	backUp(t, path)
+	assert.FileExists(t, path+"-wal", "the connection still uses it")
+}

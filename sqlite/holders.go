@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 // lockInfix stands between the name of the database and that of a holder.
@@ -63,7 +65,7 @@ func (h *holders) createLock(name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := lockAlone(f); err != nil {
+	if err := guard.LockAlone(f); err != nil {
 		return nil, errors.Join(err, f.Close(), os.Remove(f.Name()))
 	}
 	_ = f.Chmod(info.Mode().Perm()) // so that whoever may use the database may ask
@@ -89,7 +91,7 @@ func (h *holders) dead(name string) bool {
 		return false
 	}
 	defer f.Close()
-	if lockShared(f) != nil {
+	if guard.LockShared(f) != nil {
 		return false
 	}
 	_, err = os.Stat(f.Name()) // or else it has just been closed

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 const namespaceEnv = "MCPTASKS_TEST_NAMESPACE"
@@ -52,7 +54,7 @@ func mount(t *testing.T, source, target, kind string, flags uintptr) (unmount fu
 // assertInMountTable checks what Open would find on an older kernel.
 func assertInMountTable(t *testing.T, path string, want bool) {
 	t.Helper()
-	got, err := isInMountTable(path)
+	got, err := guard.IsInMountTable(path)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 func TestOtherProcessesAreKeptOut(t *testing.T) {
@@ -36,7 +38,7 @@ func TestClaimLastsUntilTheLastStoreCloses(t *testing.T) {
 	defer f.Close()
 
 	require.NoError(t, first.Close())
-	assert.Error(t, lockShared(f))
+	assert.Error(t, guard.LockShared(f))
 	require.NoError(t, second.Close())
-	assert.NoError(t, lockShared(f))
+	assert.NoError(t, guard.LockShared(f))
 }

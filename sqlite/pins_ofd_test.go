@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 func TestOtherProgramWaitsForAWriteWhoseFilesWereRead(t *testing.T) {
@@ -37,11 +39,13 @@ func TestOtherProgramKeepsTheIndexOfAServerWhoseFilesWereRead(t *testing.T) {
 
 func TestTransactionThatAnotherProgramOvertookIsNotUsed(t *testing.T) {
 	path := tempPath(t)
-	s := mustOpen(t, path)
-	g := s.writer.conn.guard
-	before, err := readIndexHeader(g.index.File)
-	require.NoError(t, err)
-	execute(t, path, "UPDATE probes SET count = count + 1")
-	defer g.releaseWriteLock()
-	assert.ErrorIs(t, g.secureWriteLock(before), errBusy)
+	conn := mustOpen(t, path).writer.conn
+	err := conn.guard.Begin(func(statement string) error {
+		if statement != "ROLLBACK" {
+			execute(t, path, "UPDATE probes SET count = count + 1")
+		}
+		_, err := conn.exec(t.Context(), statement)
+		return err
+	})
+	assert.ErrorIs(t, err, guard.ErrBusy)
 }

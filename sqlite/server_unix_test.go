@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 const serverEnv = "MCPTASKS_TEST_SERVER"
@@ -63,7 +64,7 @@ func TestServerProcess(t *testing.T) {
 		case "connect":
 			execute(t, path, "SELECT count(*) FROM tasks")
 		case "read-in-mid-chore": // The chore goes on at the next line.
-			err = s.writer.between(t.Context(), "chore", func() error { return s.writer.conn.guard.inTurn(readAndPause) })
+			err = s.writer.between(t.Context(), "chore", func() error { return s.writer.conn.guard.InTurn(readAndPause) })
 		case "read-in-mid-write": // The write goes on at the next line.
 			_, err = s.Update(t.Context(), "", argument, func(*driver.Edit) error { return readAndPause() })
 		default:
@@ -119,7 +120,7 @@ func complete(t *testing.T, s *Store) (string, error) {
 }
 
 func needSharing(t *testing.T) {
-	if !processesShare {
+	if !guard.ProcessesShare {
 		t.Skip("processes cannot share a file on this system")
 	}
 }

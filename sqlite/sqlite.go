@@ -30,6 +30,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 // maxReaders bounds the connections that read, each with a page cache of 2 MB.
@@ -60,9 +61,9 @@ var _ driver.Store = (*Store)(nil)
 func Open(ctx context.Context, path string) (*Store, error) {
 	s, err := open(ctx, path)
 	if hasCode(err, codeReadOnly) || hasCode(err, codeCannotOpen) {
-		err = fmt.Errorf("%w: %w", errAccess, err)
+		err = fmt.Errorf("%w: %w", guard.ErrAccess, err)
 	}
-	if !processesShare && isBusy(err) {
+	if !guard.ProcessesShare && isBusy(err) {
 		err = fmt.Errorf("%w: %w", errNotShared, err)
 	}
 	if err != nil {
@@ -76,7 +77,7 @@ func open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPlace(path); err != nil {
+	if err := guard.CheckPlace(path); err != nil {
 		return nil, err
 	}
 	if err := checkWritable(ctx, path); err != nil {

@@ -11,6 +11,8 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 const (
@@ -25,9 +27,6 @@ const (
 	lockTimeout = 10 * time.Second
 )
 
-// errBusy is the guard's counterpart of codeBusy.
-var errBusy = errors.New("database is locked")
-
 // hasCode reports whether err is SQLite's, with a given primary result code.
 func hasCode(err error, code int) bool {
 	var e *sqlite.Error
@@ -40,7 +39,7 @@ func isDuplicate(err error) bool {
 	return ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
 }
 
-func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, errBusy) }
+func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, guard.ErrBusy) }
 
 // whileLocked calls try until no other process is in its way. SQLite's own busy
 // timeout does not cover the switch to a write-ahead log, and backs off so far

@@ -29,14 +29,14 @@ type transaction struct {
 // processes to finish their writes.
 func transact(ctx context.Context, conn *writeConn, patience time.Duration, work func(*transaction) error) (err error) {
 	tx := &transaction{conn: conn, totals: newTotals()}
-	if err := whileLocked(ctx, patience, func() error { return conn.guard.begin(tx) }); err != nil {
+	if err := whileLocked(ctx, patience, func() error { return conn.guard.Begin(func(statement string) error { return tx.run(statement) }) }); err != nil {
 		return err
 	}
 	defer func() {
 		if err != nil {
 			_ = tx.run("ROLLBACK") // after some errors SQLite has done so itself
 		}
-		err = conn.guard.end(err)
+		err = conn.guard.End(err)
 	}()
 	tx.began = time.Now()
 	if err := work(tx); err != nil {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 // A writeConn is the one connection by which a Store changes its file.
 type writeConn struct {
 	*statements
-	guard *guard
+	guard *guard.Guard
 	db    *sql.DB
 	conn  *sql.Conn
 }
@@ -20,7 +22,7 @@ func openWriteConn(ctx context.Context, path string, version int) (*writeConn, e
 	if err != nil {
 		return nil, err
 	}
-	c := &writeConn{db: db, guard: &guard{path: path}}
+	c := &writeConn{db: db, guard: guard.New(path)}
 	err = whileLocked(ctx, lockTimeout, func() error { return c.connect(ctx) })
 	if err == nil {
 		err = ensureFormat(ctx, c, version)
@@ -29,13 +31,13 @@ func openWriteConn(ctx context.Context, path string, version int) (*writeConn, e
 		err = tryLock(ctx, c.conn)
 	}
 	if err != nil {
-		return nil, errors.Join(err, c.guard.close(c.disconnect))
+		return nil, errors.Join(err, c.guard.Close(c.disconnect))
 	}
 	return c, nil
 }
 
 func (c *writeConn) connect(ctx context.Context) (err error) {
-	if err := c.guard.pinDatabase(); err != nil {
+	if err := c.guard.PinDatabase(); err != nil {
 		return err
 	}
 	if c.conn == nil {
@@ -47,7 +49,7 @@ func (c *writeConn) connect(ctx context.Context) (err error) {
 	if err := useLog(ctx, c.statements); err != nil {
 		return err
 	}
-	return c.guard.pinIndex()
+	return c.guard.PinIndex()
 }
 
 func (c *writeConn) disconnect() (err error) {
@@ -62,11 +64,11 @@ func (c *writeConn) disconnect() (err error) {
 func (c *writeConn) close() error {
 	// SQLite folds the log on closing, but the pins are off by then, so do it first.
 	// A log that cannot be folded now loses nothing.
-	_ = c.guard.inTurn(func() error {
+	_ = c.guard.InTurn(func() error {
 		_, err := c.exec(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
 		return err
 	})
-	return c.guard.close(c.disconnect)
+	return c.guard.Close(c.disconnect)
 }
 
 // tryLock finds out now, and not at the first task, whether the side files can

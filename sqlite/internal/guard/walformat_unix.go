@@ -1,6 +1,6 @@
 //go:build unix
 
-package sqlite
+package guard
 
 import (
 	"encoding/binary"

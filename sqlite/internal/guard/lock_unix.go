@@ -1,6 +1,6 @@
 //go:build unix
 
-package sqlite
+package guard
 
 import (
 	"os"
@@ -10,10 +10,11 @@ import (
 // A lock of flock belongs to the open file. One of fcntl belongs to the process,
 // whose other Stores would not see it, and would drop it by looking.
 
-// lockAlone and lockShared do not wait, and last until f is closed.
-func lockAlone(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+// LockAlone takes a lock that nobody else may have. It does not wait, and lasts until f is closed.
+func LockAlone(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
 
-func lockShared(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) }
+// LockShared is like LockAlone, but others may take the same.
+func LockShared(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) }
 
 func unlock(f *os.File) { _ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) }
 

@@ -1,4 +1,4 @@
-package sqlite
+package guard
 
 import (
 	"errors"
@@ -8,10 +8,10 @@ import (
 var errMounted = errors.New("the file is mounted without its directory, so a crash would lose the latest tasks, " +
 	"which are in a -wal file beside it: mount the directory instead")
 
-// checkPlace refuses a file that the next process may reach without finding its log,
+// CheckPlace refuses a file that the next process may reach without finding its log,
 // which SQLite looks for beside the name that it was given. The path must have no
 // symbolic links.
-func checkPlace(path string) error {
+func CheckPlace(path string) error {
 	mounted, err := isMountPoint(path)
 	if err != nil {
 		return err

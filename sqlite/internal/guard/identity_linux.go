@@ -1,4 +1,4 @@
-package sqlite
+package guard
 
 import "golang.org/x/sys/unix"
 

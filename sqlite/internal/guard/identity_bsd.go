@@ -1,5 +1,5 @@
 //go:build unix && !linux
 
-package sqlite
+package guard
 
 func identify(path string) (identity, error) { return identifyByStat(path) }

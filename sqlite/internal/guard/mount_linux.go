@@ -1,4 +1,4 @@
-package sqlite
+package guard
 
 import (
 	"fmt"
@@ -17,11 +17,11 @@ func isMountPoint(path string) (bool, error) {
 	if err == nil && stat.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 		return stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, nil
 	}
-	return isInMountTable(path)
+	return IsInMountTable(path)
 }
 
-// isInMountTable serves kernels before 5.8, and sandboxes whose statx says less.
-func isInMountTable(path string) (bool, error) {
+// IsInMountTable serves kernels before 5.8, and sandboxes whose statx says less.
+func IsInMountTable(path string) (bool, error) {
 	// The table has real paths, and the working directory may have been reached by a link.
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {

@@ -1,6 +1,6 @@
 //go:build unix && !linux && !darwin
 
-package sqlite
+package guard
 
 import (
 	"maps"
@@ -10,19 +10,21 @@ import (
 	"syscall"
 )
 
+// ProcessesShare reports whether several processes may have a database open.
+//
 // On the BSDs only a lock of flock survives the closing of other descriptors, and
 // SQLite sees it as a lock on every byte. On the index it would stop every write, and
 // without one a newcomer may empty the index in the middle of a write.
 //
 // So one process claims the whole database. Its own connections still work, since
 // SQLite asks the system for the first one's lock only, and orders them in memory.
-const processesShare = false
+const ProcessesShare = false
 
 // A claim is the one lock that this process's guards of a database have between them.
 type claim struct {
 	file *heldFile
 	// guards says of each whether its connection is open yet.
-	guards map[*guard]bool
+	guards map[*Guard]bool
 }
 
 var (
@@ -31,7 +33,7 @@ var (
 )
 
 // lockDatabase takes a shared lock at first, so that SQLite can take its own.
-func (g *guard) lockDatabase() error {
+func (g *Guard) lockDatabase() error {
 	claimsMu.Lock()
 	defer claimsMu.Unlock()
 	c := claims[g.database.identity]
@@ -40,11 +42,11 @@ func (g *guard) lockDatabase() error {
 		if err != nil {
 			return err
 		}
-		if err := lockShared(f.File); err != nil {
+		if err := LockShared(f.File); err != nil {
 			giveBack(g.path, f)
 			return err
 		}
-		c = &claim{file: f, guards: map[*guard]bool{}}
+		c = &claim{file: f, guards: map[*Guard]bool{}}
 		claims[g.database.identity] = c
 	}
 	if _, known := c.guards[g]; !known {
@@ -55,7 +57,7 @@ func (g *guard) lockDatabase() error {
 
 // lockIndex protects the index by swapping SQLite's lock on the database for one
 // that keeps every other process out.
-func (g *guard) lockIndex() error {
+func (g *Guard) lockIndex() error {
 	claimsMu.Lock()
 	defer claimsMu.Unlock()
 	c := claims[g.database.identity]
@@ -64,14 +66,14 @@ func (g *guard) lockIndex() error {
 	if err := lockRange(f, syscall.F_SETLK, syscall.F_UNLCK, sharedFirst, sharedSize); err != nil {
 		return err
 	}
-	err := lockAlone(f)
+	err := LockAlone(f)
 	if err != nil {
-		_ = lockShared(f) // A failed upgrade may give up the shared lock.
+		_ = LockShared(f) // A failed upgrade may give up the shared lock.
 	}
 	return err
 }
 
-func (g *guard) unpin() {
+func (g *Guard) unpin() {
 	claimsMu.Lock()
 	defer claimsMu.Unlock()
 	if g.database == nil {
@@ -86,7 +88,7 @@ func (g *guard) unpin() {
 	if connected && !slices.Contains(slices.Collect(maps.Values(c.guards)), true) {
 		// Connections that stay open get back the lock that SQLite believes they have,
 		// and a Store that is just opening can take its own.
-		_ = lockShared(c.file.File)
+		_ = LockShared(c.file.File)
 		_ = lockRange(c.file.File, syscall.F_SETLK, syscall.F_RDLCK, sharedFirst, sharedSize)
 	}
 	if len(c.guards) == 0 {
@@ -97,6 +99,6 @@ func (g *guard) unpin() {
 }
 
 // takeOverWriteLock has no other process to keep out.
-func (*guard) takeOverWriteLock() error { return nil }
+func (*Guard) takeOverWriteLock() error { return nil }
 
-func (*guard) releaseWriteLock() {}
+func (*Guard) releaseWriteLock() {}

@@ -1,6 +1,6 @@
 //go:build unix
 
-package sqlite
+package guard
 
 import (
 	"errors"
@@ -14,14 +14,14 @@ import (
 
 // stopIfDisplaced ends the Store's writing for good if the next process would not
 // find its files. SQLite would go on writing to them. The caller has the turn.
-func (g *guard) stopIfDisplaced() error {
+func (g *Guard) stopIfDisplaced() error {
 	if err := g.checkFiles(); err != nil {
 		g.displaced = errors.Join(fmt.Errorf("%w; this store writes no more, so restart the program", err), g.restoreLog())
 	}
 	return g.displaced
 }
 
-func (g *guard) checkFiles() error {
+func (g *Guard) checkFiles() error {
 	for _, f := range []*heldFile{g.database, g.log, g.index} {
 		if !f.inPlace() {
 			return displacedError(f)
@@ -32,7 +32,7 @@ func (g *guard) checkFiles() error {
 
 // checkLog notices a log that was cut short, or that is new while another process
 // still uses the one that the index describes.
-func (g *guard) checkLog() error {
+func (g *Guard) checkLog() error {
 	header, err := readIndexHeader(g.index.File)
 	if err != nil || !header.settled() {
 		return err
@@ -53,7 +53,7 @@ func displacedError(f *heldFile) error {
 
 // restoreLog puts back a log that was removed, since it holds acknowledged writes. It
 // does nothing if another process may have written to the database without that log.
-func (g *guard) restoreLog() error {
+func (g *Guard) restoreLog() error {
 	if !g.database.inPlace() || g.checkLog() != nil {
 		return nil
 	}
