@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 )
 
@@ -78,7 +79,7 @@ func TestProcessPausedPastItsLeaseWritesNothing(t *testing.T) {
 	sleeper, client := site.start()
 	_, successor := site.start()
 	store := openSQLite(t, site.db)
-	record := func(id string) mcptasks.Record {
+	record := func(id string) driver.Record {
 		rec, err := store.Get(t.Context(), "", id)
 		require.NoError(t, err)
 		rec.DueAt = time.Time{} // the successor renews its lease
@@ -98,7 +99,7 @@ func TestProcessPausedPastItsLeaseWritesNothing(t *testing.T) {
 	})
 	site.until("the successor has taken over and asks", func() bool {
 		rec := record(id)
-		return rec.Epoch > 1 && rec.Phase == mcptasks.PhaseHeld && rec.Status == mcp.TaskStatusInputRequired
+		return rec.Epoch > 1 && rec.Phase == driver.PhaseHeld && rec.Status == mcp.TaskStatusInputRequired
 	})
 	time.Sleep(siteLease) // for its merged progress report
 	before := record(id)

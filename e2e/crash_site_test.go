@@ -125,19 +125,23 @@ func (s site) stepsAtKill() map[string]stepsAtKill {
 	return found
 }
 
-// checkFile has SQLite check the file, and checks that the quota's count is right.
+// checkFile has SQLite check the file, and checks that the totals and the secrets agree with the tasks.
 func (s site) checkFile() {
 	s.Helper()
 	db, err := sql.Open("sqlite", s.db+"?_busy_timeout=10000")
 	require.NoError(s, err)
 	defer db.Close()
 	var verdict string
-	var counted, unfinished int
+	var counted, unfinished, miscounted, strays int
 	require.NoError(s, db.QueryRow(`SELECT (SELECT integrity_check FROM pragma_integrity_check),
-		(SELECT coalesce(sum(count), 0) FROM unfinished WHERE owner = ''),
-		(SELECT count(*) FROM tasks WHERE phase <> 'ended')`).Scan(&verdict, &counted, &unfinished))
+		(SELECT coalesce(sum(unfinished), 0) FROM owners WHERE owner = '*'),
+		(SELECT count(*) FROM tasks WHERE phase <> 'ended'),
+		(SELECT count(*) FROM (SELECT namespace, tool, stage, count(*) FROM tasks GROUP BY 1, 2, 3 EXCEPT SELECT * FROM counts)),
+		(SELECT count(*) FROM secrets WHERE NOT free) - (SELECT count(slot) FROM tasks)`).Scan(&verdict, &counted, &unfinished, &miscounted, &strays))
 	assert.Equal(s, "ok", verdict)
 	assert.Equal(s, unfinished, counted)
+	assert.Zero(s, miscounted, "counts of stages")
+	assert.Zero(s, strays, "secrets without a task")
 }
 
 // yesToAll returns a yes to each of a task's questions, and their keys.

@@ -18,13 +18,15 @@ var (
 )
 
 // Check races clients that get, answer, cancel and complete tasks while those
-// expire: first on the stores themselves, and then through a manager on each.
+// expire: first on the stores themselves, and then through a manager on each. On the
+// stores they also write steps and output, and compete for keys, quotas and places.
 // A and b are handles on the same storage, as two processes would hold.
 func Check(t *testing.T, a, b mcptasks.Store) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	for round := range *rounds {
 		require.NoError(t, raceStores(t.Context(), random, a, b), "round %d of -linear.seed=%d", round, *seed)
+		require.NoError(t, raceForRoom(t.Context(), random, a, b), "round %d for room, -linear.seed=%d", round, *seed)
 	}
 	for _, life := range []lifetime{lasting, brief} {
 		replicas := [2]replica{startReplica(t, a, life), startReplica(t, b, life)}

@@ -81,7 +81,7 @@ func raceManagers(ctx context.Context, random *rand.Rand, replicas [2]replica, l
 	}
 	defer replicas[0].tasks.Cancel(ctx, task.ID) //nolint:errcheck // it has nearly always ended
 
-	return race(model(stepManager), scripts, func(client int, c call) (reply, error) {
+	return race(model(newTask, stepManager), scripts, func(client int, c call) (reply, error) {
 		return replicas[client%2].call(ctx, task.ID, keys, c)
 	})
 }

@@ -2,6 +2,7 @@ package linear
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/anishathalye/porcupine"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -13,9 +14,19 @@ const (
 	get      verb = "get"
 	journal  verb = "journal"
 	renew    verb = "renew"
+	step     verb = "step"
+	write    verb = "write output"
+	output   verb = "output"
 	answer   verb = "answer"
 	cancel   verb = "cancel"
 	complete verb = "complete"
+	// These are for the records that race for a key, a quota and places.
+	create verb = "create"
+	take   verb = "take a place"
+	finish verb = "finish"
+	erase  verb = "erase"
+	next   verb = "next in line"
+	count  verb = "count"
 	// getLate is a get made when every brief retention is over.
 	getLate verb = "get late"
 )
@@ -36,13 +47,17 @@ type call struct {
 	life lifetime // of cancel and complete
 }
 
+// offset is where a call writes output. Clients share offsets, so that the first must win.
+func (c call) offset() int { return int(c.mark[1] - '0') }
+
 // A reply is what a call saw. Each verb fills in only some fields.
 type reply struct {
 	missing bool
-	refused bool // the task had ended
+	refused bool // the task had ended, or there was no room
 	status  mcp.TaskStatus
 	version int64
 	marks   string // of the writes that took effect, in order
+	outcome string
 }
 
 // A task is the state of the sequential specification.
@@ -51,7 +66,12 @@ type task struct {
 	version int64
 	marks   string
 	life    lifetime
+	// Only a store shows the rest. Its journal has the marks of steps too.
+	journal, outcome string
+	output           [callsPerClient]string
 }
+
+var newTask = task{status: mcp.TaskStatusWorking, version: 1}
 
 func (t task) ended() bool { return t.status != mcp.TaskStatusWorking }
 
@@ -67,46 +87,56 @@ func (t task) expiry(c call, got reply) (task, bool) {
 
 // stepStore is the specification of a record in a Store.
 func stepStore(t task, c call, got reply) (task, reply) {
-	if c.verb == renew {
-		if t.ended() {
-			return t, reply{refused: true}
-		}
+	switch {
+	case (c.verb == renew || c.verb == step) && t.ended():
+		return t, reply{refused: true}
+	case c.verb == renew:
 		return t, reply{version: t.version}
+	case c.verb == step:
+		t.journal += c.mark
+		return t, reply{}
+	case c.verb == write:
+		if !t.ended() && t.output[c.offset()] == "" {
+			t.output[c.offset()] = c.mark
+		}
+		return t, reply{}
 	}
 	t, missing := t.expiry(c, got)
 	switch {
 	case missing:
 		return t, reply{missing: true}
 	case c.verb == journal:
-		return t, reply{marks: t.marks}
+		return t, reply{marks: t.journal}
+	case c.verb == output:
+		return t, reply{marks: strings.Join(t.output[:], "")}
 	case c.verb == get || c.verb == getLate:
 	case t.ended():
 		return t, reply{refused: true}
 	default:
 		t = t.after(c)
 	}
-	return t, reply{status: t.status, version: t.version, marks: t.marks}
+	return t, reply{status: t.status, version: t.version, marks: t.marks, outcome: t.outcome}
 }
 
 // after returns an unfinished task as a write leaves it.
 func (t task) after(c call) task {
 	t.version++
-	t.marks += c.mark
+	t.marks, t.journal = t.marks+c.mark, t.journal+c.mark
 	switch c.verb {
 	case cancel:
-		t.status, t.life = mcp.TaskStatusCancelled, c.life
+		t.status, t.life, t.outcome = mcp.TaskStatusCancelled, c.life, c.mark
 	case complete:
-		t.status, t.life = mcp.TaskStatusCompleted, c.life
+		t.status, t.life, t.outcome = mcp.TaskStatusCompleted, c.life, c.mark
 	}
 	return t
 }
 
 // model makes a specification, which returns the right reply, into a model.
-func model(step func(task, call, reply) (task, reply)) porcupine.Model {
+func model[S comparable](start S, step func(S, call, reply) (S, reply)) porcupine.Model {
 	return porcupine.Model{
-		Init: func() any { return task{status: mcp.TaskStatusWorking, version: 1} },
+		Init: func() any { return start },
 		Step: func(state, input, output any) (bool, any) {
-			next, want := step(state.(task), input.(call), output.(reply))
+			next, want := step(state.(S), input.(call), output.(reply))
 			return want == output.(reply), next
 		},
 		DescribeOperation: func(input, output any) string { return fmt.Sprintf("%+v → %+v", input, output) },
