@@ -124,13 +124,14 @@ func (m *Manager) List(ctx context.Context, f Filter) iter.Seq2[Task, error] {
 }
 
 // Counts returns how many tasks the store has of each tool in each stage, over all
-// replicas, sorted by both.
+// replicas, sorted by both. One that has expired may still count for some seconds.
 func (m *Manager) Counts(ctx context.Context) ([]Count, error) {
-	return sortedCounts(m.repo.Counts(ctx))
+	return sortedCounts(m.admin.Counts(ctx))
 }
 
 // Endings returns how many tasks of each tool ended in each stage in each minute since
-// a time within the last 24 hours, over all replicas, the earliest first.
+// a time within the last 24 hours, over all replicas, the earliest first. Tasks that have
+// since expired or been deleted still count.
 func (m *Manager) Endings(ctx context.Context, since time.Time) ([]Count, error) {
 	return sortedCounts(m.repo.Endings(ctx, since))
 }
@@ -182,7 +183,8 @@ func (m *Manager) Signal(ctx context.Context, id, name string, value any) error 
 }
 
 // SignalOnce is like [Manager.Signal], but does nothing if the task has had a signal
-// with the same name and key, such as a webhook's delivery ID.
+// with the same name and key, such as a webhook's delivery ID. A repeat that comes after
+// the task has ended still fails with [ErrEnded].
 func (m *Manager) SignalOnce(ctx context.Context, id, name, key string, value any) error {
 	if err := task.CheckName("a signal's key", key); err != nil {
 		return task.Wrap(id, err)
@@ -234,7 +236,8 @@ func (m *Manager) edit(ctx context.Context, id string, edit task.Edit) error {
 
 // Rerun makes a new task of a resumable one that failed, was cancelled or ended with a tool error,
 // for the same owner and call, and returns its ID. A task has at most one rerun, so asking again gives
-// the same ID. A rerun that fails can itself be rerun, and calls that join follow to the last.
+// the same ID. A rerun that fails can itself be rerun, and calls that join follow to the last for
+// as long as the first task is kept.
 //
 // The new task reuses the steps, answers and signals of the old, and tries again what ended it. But if
 // the tool has an end function, which may have undone any of them, it starts from the top. A worker

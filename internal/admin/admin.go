@@ -41,15 +41,44 @@ func (a Admin) Steps(ctx context.Context, id string) (map[string]json.RawMessage
 // Complete ends a task with a result.
 func (a Admin) Complete(ctx context.Context, id string, result *mcp.CallToolResult) error {
 	o, err := task.ResultOutcome(result, a.Limits)
+	var journal task.Summary
 	if err == nil && o.Succeeded() && wire.IsTaskID(id) {
-		var journal task.Summary
 		err = a.ReadJournal(ctx, id, journal.Add)
-		o.History = journal.History.Entry(a.Now())
 	}
-	if err == nil {
-		_, err = a.Update(ctx, id, task.End(o))
+	if err != nil {
+		return err
 	}
+	_, err = a.Update(ctx, id, task.Transition(func(d *task.Draft) error {
+		o.History = journal.History.EntryOf(&d.Task, d.Now)
+		return task.End(o)(d)
+	}))
 	return err
+}
+
+// Counts returns how many tasks a list would have of each tool in each stage. The store also counts
+// those that have been deleted and still owe an end function, so they are taken off here.
+func (a Admin) Counts(ctx context.Context) ([]driver.Count, error) {
+	const most = 10_000 // so that a backlog of end functions cannot make counting slow
+	counts, err := a.Repo.Counts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hidden, read := map[driver.Count]int{}, 0
+	for t, err := range a.Find(ctx, driver.Query{Due: driver.DueEnded, Within: task.CleanupTime, Limit: most}) {
+		if err != nil {
+			return nil, err
+		}
+		if t.Cleanup.Deleted {
+			hidden[driver.Count{Tool: t.Tool, Stage: t.Stage}]++
+		}
+		if read++; read == most {
+			break
+		}
+	}
+	for i, c := range counts {
+		counts[i].Tasks -= hidden[driver.Count{Tool: c.Tool, Stage: c.Stage}]
+	}
+	return slices.DeleteFunc(counts, func(c driver.Count) bool { return c.Tasks <= 0 }), nil
 }
 
 // Signal sends a task a signal. With a key, it does so only if none has had that name and key.

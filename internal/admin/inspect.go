@@ -23,6 +23,9 @@ type Detail struct {
 	Arguments      json.RawMessage
 	// Rerunnable and RerunsFromTop say what Rerun would do.
 	Rerunnable, RerunsFromTop bool
+
+	// placeIdle is set if the task wants a place, and one that has a place waits for a worker.
+	placeIdle bool
 }
 
 // Inspect explains a task, even one that is locked.
@@ -44,20 +47,31 @@ func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
 	d := &Detail{Task: t, Since: t.Entered(), History: journal.History.Of(t)}
 	if t.Ended() {
 		d.Since = t.UpdatedAt
-	} else { // the state has one activity for a whole round of questions
-		d.Doing = slices.DeleteFunc(slices.Clone(t.Doing), func(a task.Activity) bool { return a.Kind == task.KindQuestion })
-		d.Doing = append(d.Doing, journal.History.OpenQuestions(t)...)
+	} else {
+		d.Doing = journal.History.Doing(t)
 	}
 	if call := journal.Call; call != nil {
-		d.Arguments, d.Rerunnable, d.RerunsFromTop = wire.ArgumentsIn(call.Params), t.RerunAs == "" && whyNotRerun(t, call) == nil, call.OnEnd
+		d.Arguments, d.RerunsFromTop = wire.ArgumentsIn(call.Params), call.OnEnd
+	}
+	switch {
+	case whyNotRerun(t, journal.Call) == nil:
+		t.RerunAs, err = a.rerunOf(ctx, t)
+		d.Rerunnable = t.RerunAs == ""
+	case t.Place == driver.PlaceWanted:
+		var line []*task.Task // those with places are among the oldest
+		line, err = a.List(ctx, driver.Query{Tool: t.Tool, Stages: []driver.Stage{driver.StageQueued}}, 100)
+		d.placeIdle = slices.ContainsFunc(line, func(other *task.Task) bool {
+			return other.Place == driver.PlaceTaken && a.Now().Sub(other.Entered()) > time.Second
+		})
 	}
 	d.Reason = d.reason(a.Now())
-	return d, nil
+	return d, err
 }
 
 // reason says why a task is where it is, and quotes nothing of its content.
 func (d *Detail) reason(now time.Time) string {
-	since, ended := clock(d.Since), endReasons[d.Stage]
+	since := clock(d.Since)
+	ended := endReasons[d.Stage] + " at " + since
 	switch {
 	case d.Ended() && d.Owed:
 		return fmt.Sprintf("%s; its end function has yet to succeed (tries so far: %d)", ended, d.Cleanup.Tries)
@@ -72,20 +86,23 @@ func (d *Detail) reason(now time.Time) string {
 	case d.Stage == driver.StageSuspect:
 		return fmt.Sprintf("held back since %s, to be tried apart from others after %d crashes", since, d.Level())
 	case d.Place == driver.PlaceWanted:
-		return fmt.Sprintf("queued since %s for a place, since this tool runs at most %v", since, d.Limit)
+		reason := fmt.Sprintf("queued since %s for a place, since this tool runs at most %v", since, d.Limit)
+		if d.placeIdle {
+			reason += "; a task that has a place waits for a worker"
+		}
+		return reason
 	case d.Phase == driver.PhaseQueued:
 		return fmt.Sprintf("queued since %s for a worker", since)
 	case d.Phase == driver.PhaseParked && d.Due(now):
 		return fmt.Sprintf("due since %s, and no process has woken it yet", clock(d.DueAt))
 	case d.Phase == driver.PhaseParked:
-		return cmp.Or(describe(d.Doing), "waiting") + "; parked, with no process"
+		return cmp.Or(describe(d.Doing), "waiting since "+since) + "; parked, with no process"
+	case d.Due(now):
+		return fmt.Sprintf("its process %s has stopped responding, and it has waited since %s for another to take it over", d.Holder, clock(d.DueAt))
 	}
 	where := fmt.Sprintf("attempt %d", max(d.Attempts, 1))
 	if d.Holder != "" { // the first format lacks it
 		where += ", on " + d.Holder
-	}
-	if d.Due(now) {
-		where += ", which has stopped renewing its lease"
 	}
 	return fmt.Sprintf("%s (%s)", cmp.Or(describe(d.Doing), "running since "+since), where)
 }

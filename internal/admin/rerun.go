@@ -72,8 +72,8 @@ func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
 	for _, entry := range journal {
 		t.JournalBytes += len(entry)
 	}
-	if err == nil {
-		_, err = a.Create(ctx, task.Begin(t, "", 0, a.Now()), journal, a.Limits.Quota())
+	if err = cmp.Or(err, ctx.Err()); err == nil { // a caller that gave up during the write could not tell whether it was made
+		_, err = a.Create(context.WithoutCancel(ctx), task.Begin(t, "", 0, a.Now()), journal, a.Limits.Quota())
 	}
 	if err != nil && !errors.Is(err, driver.ErrExists) {
 		return "", err
@@ -83,6 +83,20 @@ func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
 		return nil
 	}))
 	return t.ID, nil
+}
+
+// rerunOf returns the ID of a task's rerun, or "". Whoever made it may have failed to note it in t.
+func (a Admin) rerunOf(ctx context.Context, t *task.Task) (string, error) {
+	if t.RerunAs != "" {
+		return t.RerunAs, nil
+	}
+	again, err := a.Fetch(ctx, task.RerunID(t.ID))
+	if errors.Is(err, driver.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return again.ID, nil
 }
 
 // A rerun finds out what ended a task, so that all but that can be copied from its journal.

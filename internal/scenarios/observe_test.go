@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
 // noteEvents is a hook that adds "KIND STATUS" to a list.
@@ -201,7 +202,18 @@ func TestSpans(t *testing.T) {
 		w.peer(modern).do("tasks/cancel", obj{"taskId": "unknown", "_meta": obj{"traceparent": "meta"}})
 		assert.Contains(t, tracer.span(t, "client > mcp.tasks/get").attrs.all(), tracing.String("mcp.task.id", id))
 		assert.False(t, tracer.span(t, "client > mcp.tasks/get").failed)
-		assert.True(t, tracer.span(t, "meta > mcp.tasks/cancel").failed)
+		mistaken := tracer.span(t, "meta > mcp.tasks/cancel")
+		assert.False(t, mistaken.failed, "an unknown ID is the client's mistake")
+		assert.Equal(t, []tracing.Attribute{tracing.String("rpc.response.status_code", "-32602")}, mistaken.attrs.all()[2:])
+	})
+	bubble(t, "of a request that the server fails", func(t *testing.T) {
+		store := faulty.Wrap(mcptasks.NewMemoryStore(1 << 20))
+		w, tracer := traced(t, mcptasks.WithStore(store))
+		id := client(w).start("sleep", nil)
+		store.Inflict(faulty.Fails, "Get")
+		client(w).get(id)
+		assert.True(t, tracer.span(t, "client > mcp.tasks/get").failed)
+		assert.Contains(t, tracer.span(t, "client > mcp.tasks/get").attrs.all(), tracing.String("error.type", "-32603"))
 	})
 	bubble(t, "of a later attempt, under the first call", func(t *testing.T) {
 		store := mcptasks.WithStore(mcptasks.NewMemoryStore(1 << 20))

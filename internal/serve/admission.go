@@ -156,15 +156,9 @@ func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task,
 			return nil, errKeyFreed
 		}
 	}
-	last := first
-	for last.Ended() && !last.Succeeded() {
-		rerun, err := ad.Load(alive, task.RerunID(last.ID))
-		if errors.Is(err, driver.ErrNotFound) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		last = rerun
+	last, err := ad.lastRerun(alive, first)
+	if err != nil {
+		return nil, err
 	}
 	if first.JoinsByArguments() && last.Ended() && !last.Unread {
 		_, err := ad.Update(alive, first.ID, task.Amendment(task.FreeKey))

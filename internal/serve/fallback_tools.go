@@ -163,13 +163,8 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 // report tells of t, whose output has been seen up to a position, and how to wait for the others.
 // That of the last of them has been seen up to lastSeen.
 func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others []*task.Task, lastSeen int64) (*mcp.CallToolResult, error) {
-	var note string
-	for t.RerunAs != "" {
-		rerun, err := c.Read(ctx, t.RerunAs)
-		if err != nil {
-			break
-		}
-		note = fmt.Sprintf("Task %s did not succeed, and has been run again as task %s. ", t.ID, rerun.ID)
+	rerun, note := c.rerunOf(ctx, t)
+	if rerun != nil {
 		t, seen = rerun, 0
 	}
 	r := c.reply(ctx, t, c.req.Params.Name, seen)
@@ -185,6 +180,16 @@ func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others [
 			t.ID, label(t), r.waitTool, rest.arguments(others[:len(others)-1]))))
 	}
 	return result, err
+}
+
+// rerunOf returns the task that has taken the place of t, if there is one that the caller may read,
+// and a sentence that says so.
+func (c toolCall) rerunOf(ctx context.Context, t *task.Task) (*task.Task, string) {
+	last, err := c.lastRerun(ctx, t)
+	if err != nil || last == t || c.access.authorized(ctx, OpGet, last) != nil {
+		return nil, ""
+	}
+	return last, fmt.Sprintf("Task %s did not succeed, and has been run again as task %s. ", t.ID, last.ID)
 }
 
 // list answers a model that names no task of its caller's, with those that it may mean.
@@ -215,7 +220,8 @@ func (c toolCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
 	}
 	t, err = c.Update(ctx, t.ID, task.Cancel("client"))
 	if errors.Is(err, task.ErrEnded) {
-		return mcp.NewToolResultText(fmt.Sprintf("Task %s had already ended: it is %s.", t.ID, t.Status)), nil
+		_, note := c.rerunOf(ctx, t)
+		return mcp.NewToolResultText(strings.TrimSpace(fmt.Sprintf("Task %s had already ended: it is %s. %s", t.ID, t.Status, note))), nil
 	} else if err != nil {
 		return nil, err
 	}

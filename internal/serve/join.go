@@ -11,6 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -54,6 +55,20 @@ func joinDigest(parts ...string) string {
 		all.Write(sum[:])
 	}
 	return base64.RawURLEncoding.EncodeToString(all.Sum(nil))
+}
+
+// lastRerun returns the last of the tasks that were each made from the one before, beginning with t.
+func (s *Server) lastRerun(ctx context.Context, t *task.Task) (*task.Task, error) {
+	for t.Ended() && !t.Succeeded() {
+		rerun, err := s.Load(ctx, task.RerunID(t.ID))
+		if errors.Is(err, driver.ErrNotFound) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		t = rerun
+	}
+	return t, nil
 }
 
 // giveOutcome is called before a caller is given what a task came to, so that the same call runs

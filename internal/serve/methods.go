@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"time"
 
@@ -170,6 +171,9 @@ func (m methods) list(ctx context.Context, req *bridge.Request) (wire.Frame, err
 	return wire.Result(req.ID, wire.Encode(list)), nil
 }
 
+// clientMistakes are the codes that OpenTelemetry's conventions for MCP do not hold against a server.
+var clientMistakes = []int{mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.METHOD_NOT_FOUND, mcp.INVALID_PARAMS, mcp.RESOURCE_NOT_FOUND}
+
 // observe does for a tasks/* request what mcp-go's logger and tracer do for the others. It returns
 // the request's context, and a function for the reply's code.
 func (m methods) observe(ctx context.Context, req *bridge.Request) (context.Context, func(code int)) {
@@ -187,7 +191,10 @@ func (m methods) observeSince(ctx context.Context, req *bridge.Request, began ti
 		tracing.SpanKindServer, tracing.String("mcp.method.name", string(req.Method)), tracing.String("mcp.task.id", id))
 	return ctx, func(code int) {
 		if code != 0 {
-			span.SetAttributes(tracing.String("error.type", strconv.Itoa(code)), tracing.String("rpc.response.status_code", strconv.Itoa(code)))
+			span.SetAttributes(tracing.String("rpc.response.status_code", strconv.Itoa(code)))
+		}
+		if code != 0 && !slices.Contains(clientMistakes, code) {
+			span.SetAttributes(tracing.String("error.type", strconv.Itoa(code)))
 			span.SetStatus(tracing.StatusError, fmt.Sprintf("JSON-RPC error %d", code))
 		}
 		mon.Measure(monitor.Measurement{Kind: monitor.Request, Detail: string(req.Method), Duration: time.Since(began), Failed: code != 0, Code: code})

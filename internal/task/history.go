@@ -82,6 +82,8 @@ func (h *History) Add(e *Entry) {
 		a.Error = e.Reply.Refusal
 		if e.Reply.TimedOut {
 			a.Error = ErrNoAnswer.Error()
+		} else if e.Reply.Superseded {
+			a.Error = "withdrawn without an answer"
 		}
 	}
 	for _, a := range e.History {
@@ -104,7 +106,9 @@ func (h *History) close(key string, instead Activity, at time.Time) *Activity {
 		a = h.push(instead)
 	}
 	delete(h.open, key)
-	a.Ended = at
+	if a.Ended = at; a.Kind == KindSleep || a.Kind == KindRetry { // the task may have been queued for long after
+		a.Ended = Earliest(at, a.Until)
+	}
 	return a
 }
 
@@ -120,10 +124,7 @@ func (h *History) Of(t *Task) []Activity {
 		ended = t.Entered()
 	}
 	for _, step := range t.Doing {
-		recorded := func(a *Activity) bool {
-			return a.Kind == KindStep && a.Name == step.Name && !a.Ended.Before(step.Began)
-		}
-		if t.Ended() && !slices.ContainsFunc(h.list, recorded) {
+		if t.Ended() && !h.finished(step) {
 			step.Ended, step.Error = t.UpdatedAt, "cut off when the task ended"
 			h.push(step)
 		}
@@ -131,12 +132,21 @@ func (h *History) Of(t *Task) []Activity {
 	return h.activities(ended, why)
 }
 
-// OpenQuestions returns those that t waits for answers to.
-func (h *History) OpenQuestions(t *Task) (open []Activity) {
+// finished reports whether an activity of a task's state is a step whose end the journal has.
+func (h *History) finished(step Activity) bool {
+	return step.Kind == KindStep && slices.ContainsFunc(h.list, func(a *Activity) bool {
+		return a.Kind == KindStep && a.Name == step.Name && a.Ended.After(step.Began)
+	})
+}
+
+// Doing returns what an unfinished task is doing. Its state is a little behind its journal, and has
+// one activity for a whole round of questions.
+func (h *History) Doing(t *Task) []Activity {
+	doing := slices.DeleteFunc(slices.Clone(t.Doing), func(a Activity) bool { return a.Kind == KindQuestion || h.finished(a) })
 	for _, key := range slices.Sorted(maps.Keys(t.Questions)) {
-		open = append(open, *cmp.Or(h.open[key], &Activity{Kind: KindQuestion, Name: key, Until: t.Questions[key].Deadline}))
+		doing = append(doing, *cmp.Or(h.open[key], &Activity{Kind: KindQuestion, Name: key, Until: t.Questions[key].Deadline}))
 	}
-	return open
+	return doing
 }
 
 // activities is given the end of the last attempt, which is zero if that goes on.
@@ -148,17 +158,26 @@ func (h *History) activities(ended time.Time, why string) []Activity {
 	for i, a := range h.list {
 		list[i] = *a
 	}
-	list = slices.AppendSeq(list, maps.Values(h.untaken))
+	for _, id := range slices.Sorted(maps.Keys(h.untaken)) {
+		list = append(list, h.untaken[id])
+	}
 	slices.SortStableFunc(list, func(a, b Activity) int { return a.Began.Compare(b.Began) })
 	return list
 }
 
 // Entry is all that a successful task keeps of its journal, or nil if it only ran.
-func (h *History) Entry(ended time.Time) []byte {
+func (h *History) Entry(ended time.Time) []byte { return h.entry(ended, "") }
+
+// EntryOf is Entry for a task that is completed from outside, whose last attempt may be long over.
+func (h *History) EntryOf(t *Task, now time.Time) []byte {
+	return h.entry(cmp.Or(t.LeftAt, now), t.Left)
+}
+
+func (h *History) entry(ended time.Time, why string) []byte {
 	if !slices.ContainsFunc(h.list, func(a *Activity) bool { return a.Kind != KindAttempt && a.Kind != KindQuestion }) {
 		return nil
 	}
-	return wire.Encode(Entry{History: h.activities(ended, "")})
+	return wire.Encode(Entry{History: h.activities(ended, why)})
 }
 
 // A Summary is what is left to know of a whole journal once it has been read.
