@@ -24,6 +24,30 @@ import (
 // This file is what the server's own code can do with a task, by ID and from any
 // process on the store. Only GetForCaller is subject to ownership.
 
+// Info says how a manager is set up, for a dashboard or for metrics.
+type Info struct {
+	// Namespace is that of [WithNamespace], and OwnerHeaders has the names of [WithOwnerHeaders].
+	Namespace    string
+	OwnerHeaders []string
+	// Tools names the server's task tools, sorted.
+	Tools []string
+}
+
+// Info returns how m is set up now.
+func (m *Manager) Info() Info {
+	info := Info{Namespace: m.repo.Namespace, OwnerHeaders: slices.Clone(m.ownerHeaders)}
+	if m.bridge.Server == nil {
+		return info
+	}
+	for name, tool := range m.bridge.Server.ListTools() {
+		if _, isTaskTool := m.tools.Of(&tool.Tool); isTaskTool {
+			info.Tools = append(info.Tools, name)
+		}
+	}
+	slices.Sort(info.Tools)
+	return info
+}
+
 // Get returns a task with its questions or outcome, or [ErrNotFound].
 func (m *Manager) Get(ctx context.Context, id string) (Task, error) {
 	return m.read(ctx, id, m.repo.Load)

@@ -30,7 +30,8 @@ type Manager struct {
 	repo   *repo.Repo
 	bridge *bridge.Bridge
 
-	started sync.Once
+	ownerHeaders []string
+	started      sync.Once
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -44,7 +45,7 @@ func New(opts ...Option) *Manager {
 	limits := (*task.Limits)(&c.limits)
 	m := &Manager{
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
-		bridge: bridge.New(c.logger, limits.AnswerBytes),
+		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
 	}
 	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
 	m.tools = &runner.Tools{

@@ -35,11 +35,12 @@ type config struct {
 	promoteAll *time.Duration
 	fallback   serve.FallbackConfig
 
-	owner     serve.OwnerFunc
-	authorize func(context.Context, Operation, Task) error
-	save      func(context.Context) ([]byte, error)
-	restore   func(context.Context, []byte) (context.Context, error)
-	sentinels []error
+	owner        serve.OwnerFunc
+	ownerHeaders []string
+	authorize    func(context.Context, Operation, Task) error
+	save         func(context.Context) ([]byte, error)
+	restore      func(context.Context, []byte) (context.Context, error)
+	sentinels    []error
 
 	hooks      []func(context.Context, Event)
 	logger     *slog.Logger

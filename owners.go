@@ -46,7 +46,8 @@ func WithOwnerHeaders(names ...string) Option {
 			canonical = append(canonical, http.CanonicalHeaderKey(name))
 		}
 		slices.Sort(canonical) // so that rewriting the option orphans no task
-		c.owner = serve.OwnerByHeaders(slices.Compact(canonical))
+		c.ownerHeaders = slices.Compact(canonical)
+		c.owner = serve.OwnerByHeaders(c.ownerHeaders)
 	}
 }
 

@@ -17,6 +17,8 @@ const countTimeout = 3 * time.Second
 // Several readers may collect at once.
 type census struct {
 	tasks *mcptasks.Manager
+	in    *instruments
+	gauge metric.Int64ObservableGauge
 
 	mu sync.Mutex
 	// seen keeps each series, so that one that has emptied reads 0 and not its last value.
@@ -28,14 +30,19 @@ type series struct {
 	stage mcptasks.Stage
 }
 
-func observeStages(meter metric.Meter, tasks *mcptasks.Manager) error {
-	c := &census{tasks: tasks, seen: map[series]bool{}}
-	_, err := meter.Int64ObservableGauge("mcptasks.tasks", metric.WithUnit("{task}"),
-		metric.WithDescription("Tasks in the store, over all replicas."), metric.WithInt64Callback(c.observe))
+func observeStages(meter metric.Meter, tasks *mcptasks.Manager, in *instruments) error {
+	gauge, err := meter.Int64ObservableGauge("mcptasks.tasks", metric.WithUnit("{task}"), metric.WithDescription("Tasks in the store, over all replicas."))
+	if err != nil {
+		return err
+	}
+	// A callback that came with the gauge would be dropped if another manager had made that before.
+	c := &census{tasks: tasks, in: in, gauge: gauge, seen: map[series]bool{}}
+	_, err = meter.RegisterCallback(c.observe, gauge)
 	return err
 }
 
-func (c *census) observe(ctx context.Context, gauge metric.Int64Observer) error {
+func (c *census) observe(ctx context.Context, observer metric.Observer) error {
+	c.in.startTools(c.tasks.Info().Tools...)
 	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
 	counts, err := c.tasks.Counts(ctx)
@@ -50,9 +57,10 @@ func (c *census) observe(ctx context.Context, gauge metric.Int64Observer) error 
 	for _, count := range counts {
 		s := series{count.Tool, count.Stage}
 		now[s], c.seen[s] = int64(count.Tasks), true
+		c.in.startTools(count.Tool) // this process may come to end the tasks of another's tool
 	}
 	for s := range c.seen {
-		gauge.Observe(now[s], metric.WithAttributes(toolKey.String(s.tool), stageKey.String(string(s.stage))))
+		observer.ObserveInt64(c.gauge, now[s], c.in.with(toolKey.String(s.tool), stageKey.String(string(s.stage))))
 	}
 	return nil
 }

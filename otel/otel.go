@@ -9,33 +9,48 @@
 //	mcptasks.tasks                 gauge      gen_ai.tool.name, mcptasks.task.stage
 //	mcptasks.store.duration        histogram  mcptasks.store.operation, error.type
 //	mcptasks.store.errors          counter    mcptasks.store.operation
-//	mcp.server.operation.duration  histogram  mcp.method.name, gen_ai.tool.name, error.type, rpc.response.status_code
+//	mcp.server.operation.duration  histogram  mcp.method.name, gen_ai.operation.name, gen_ai.tool.name,
+//	                                          error.type, rpc.response.status_code
 //
 // The gauge is read from the store, so every replica reports the same: take the
-// maximum over replicas. The others count what one process did: take the sum. No
-// attribute holds a task's ID or owner. Spans come from [mcptasks.WithTracing].
+// maximum over replicas. The others count what one process did: take the sum. Counters
+// start at 0, so that a rate sees their first rise. No attribute holds a task's ID or
+// owner. Spans come from [mcptasks.WithTracing].
+//
+// The metrics of a manager with a namespace have that as mcptasks.namespace. If several
+// managers with the same namespace report to one provider, those after the first have
+// mcptasks.manager, which counts from 2.
 package otel
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"sync"
 
+	"github.com/mark3labs/mcp-go/mcp"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/mcptasks/mcptasks"
 )
 
-// The semantic conventions for MCP name the first four.
+// The semantic conventions for MCP name the first five.
 const (
 	methodKey    = attribute.Key("mcp.method.name")
 	toolKey      = attribute.Key("gen_ai.tool.name")
+	genAIKey     = attribute.Key("gen_ai.operation.name")
 	errorKey     = attribute.Key("error.type")
 	codeKey      = attribute.Key("rpc.response.status_code")
 	stageKey     = attribute.Key("mcptasks.task.stage")
 	operationKey = attribute.Key("mcptasks.store.operation")
+	namespaceKey = attribute.Key("mcptasks.namespace")
+	managerKey   = attribute.Key("mcptasks.manager")
 )
+
+// clientMistakes are the codes that the conventions do not hold against a server.
+var clientMistakes = []int{mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.METHOD_NOT_FOUND, mcp.INVALID_PARAMS, mcp.RESOURCE_NOT_FOUND}
 
 // Bucket boundaries, in seconds. The conventions give those of requests.
 var (
@@ -43,6 +58,9 @@ var (
 	taskBuckets    = []float64{0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600}
 	storeBuckets   = []float64{0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10}
 )
+
+// requestDescription is the conventions' own, since other instrumentation may report the same metric.
+const requestDescription = "MCP request or notification duration as observed on the receiver from the time it was received until the result or ack is sent."
 
 // Instrument reports the metrics of tasks to provider from now on. Call it once for
 // each manager, before it serves.
@@ -55,9 +73,11 @@ func Instrument(tasks *mcptasks.Manager, provider metric.MeterProvider) error {
 	if err != nil {
 		return err
 	}
-	if err := observeStages(meter, tasks); err != nil {
+	in.manager = identify(meter, tasks.Info().Namespace)
+	if err := observeStages(meter, tasks, in); err != nil {
 		return err
 	}
+	in.startStoreErrors()
 	tasks.Measure(in.record)
 	return nil
 }
@@ -66,6 +86,10 @@ func Instrument(tasks *mcptasks.Manager, provider metric.MeterProvider) error {
 type instruments struct {
 	started, ended, takeovers, retries, storeErrors metric.Int64Counter
 	duration, queue, store, request                 metric.Float64Histogram
+	// manager tells this manager's series from those of others.
+	manager []attribute.KeyValue
+	// known holds the tools whose counters have been started.
+	known sync.Map
 }
 
 func newInstruments(meter metric.Meter) (*instruments, error) {
@@ -89,35 +113,37 @@ func newInstruments(meter metric.Meter) (*instruments, error) {
 		duration:    seconds("mcptasks.task.duration", taskBuckets, "Time from a task's creation to its end."),
 		queue:       seconds("mcptasks.task.queue.duration", taskBuckets, "Time for which a task was ready before a worker took it."),
 		store:       seconds("mcptasks.store.duration", storeBuckets, "Duration of a call of the task store."),
-		request:     seconds("mcp.server.operation.duration", requestBuckets, "Time from receiving an MCP request to its reply."),
+		request:     seconds("mcp.server.operation.duration", requestBuckets, requestDescription),
 	}
 	return in, errors.Join(errs...)
 }
 
+func (in *instruments) with(attrs ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(append(attrs, in.manager...)...))
+}
+
 func (in *instruments) record(m mcptasks.Measurement) {
 	ctx, seconds := context.Background(), max(m.Duration, 0).Seconds() // replicas' clocks may differ
-	attrs := metric.WithAttributeSet(attribute.NewSet(attributes(m)...))
+	attrs := in.with(attributes(m)...)
 	switch m.Kind {
-	case "start":
+	case mcptasks.MeasureStart:
+		in.startTools(m.Tool) // it may be new, or belong to a session
 		in.started.Add(ctx, 1, attrs)
-	case "end":
+	case mcptasks.MeasureEnd:
 		in.ended.Add(ctx, 1, attrs)
 		in.duration.Record(ctx, seconds, attrs)
-	case "queue":
+	case mcptasks.MeasureQueue:
 		in.queue.Record(ctx, seconds, attrs)
-	case "retry":
+	case mcptasks.MeasureRetry:
 		in.retries.Add(ctx, 1, attrs)
-	case "takeover":
+	case mcptasks.MeasureTakeover:
 		in.takeovers.Add(ctx, 1, attrs)
-	case "request":
+	case mcptasks.MeasureRequest:
 		in.request.Record(ctx, seconds, attrs)
-	case "store":
-		in.store.Record(ctx, seconds, attrs)
-		var failures int64 // adding 0 starts the series, so that a rate sees the first failure
-		if m.Failed {
-			failures = 1
+	case mcptasks.MeasureStore:
+		if in.store.Record(ctx, seconds, attrs); m.Failed {
+			in.storeErrors.Add(ctx, 1, in.with(operationKey.String(m.Detail)))
 		}
-		in.storeErrors.Add(ctx, failures, metric.WithAttributes(operationKey.String(m.Detail)))
 	}
 }
 
@@ -125,24 +151,32 @@ func attributes(m mcptasks.Measurement) (attrs []attribute.KeyValue) {
 	if m.Tool != "" {
 		attrs = append(attrs, toolKey.String(m.Tool))
 	}
+	var failure string
 	switch m.Kind {
-	case "end":
-		attrs = append(attrs, stageKey.String(m.Detail))
-		if mcptasks.Stage(m.Detail) != mcptasks.StageSucceeded {
-			attrs = append(attrs, errorKey.String(m.Detail))
+	case mcptasks.MeasureEnd:
+		if attrs = append(attrs, stageKey.String(m.Detail)); mcptasks.Stage(m.Detail) != mcptasks.StageSucceeded {
+			failure = m.Detail
 		}
-	case "store":
-		attrs = append(attrs, operationKey.String(m.Detail))
-		if m.Failed {
-			attrs = append(attrs, errorKey.String("_OTHER"))
+	case mcptasks.MeasureStore:
+		if attrs = append(attrs, operationKey.String(m.Detail)); m.Failed {
+			failure = "_OTHER"
 		}
-	case "request":
-		attrs = append(attrs, methodKey.String(m.Detail))
-		if code := strconv.Itoa(m.Code); m.Code != 0 {
-			attrs = append(attrs, errorKey.String(code), codeKey.String(code))
-		} else if m.Failed {
-			attrs = append(attrs, errorKey.String(string(mcptasks.StageToolError)))
+	case mcptasks.MeasureRequest:
+		if attrs = append(attrs, methodKey.String(m.Detail)); m.Detail == string(mcp.MethodToolsCall) {
+			attrs = append(attrs, genAIKey.String("execute_tool"))
 		}
+		if m.Code != 0 {
+			attrs = append(attrs, codeKey.String(strconv.Itoa(m.Code)))
+		}
+		switch {
+		case m.Failed && m.Code == 0:
+			failure = "tool_error"
+		case m.Failed && !slices.Contains(clientMistakes, m.Code):
+			failure = strconv.Itoa(m.Code)
+		}
+	}
+	if failure != "" {
+		attrs = append(attrs, errorKey.String(failure))
 	}
 	return attrs
 }

@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,6 +30,7 @@ import (
 type replica struct {
 	t      *testing.T
 	tasks  *mcptasks.Manager
+	server *server.MCPServer
 	client *mcptasks.Client
 	reader *metric.ManualReader
 }
@@ -54,12 +60,18 @@ func quick(_ context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, err
 }
 
 func newReplica(t *testing.T, opts ...mcptasks.Option) *replica {
-	r := &replica{t: t, reader: metric.NewManualReader()}
+	reader := metric.NewManualReader()
+	return newReplicaOn(t, reader, metric.NewMeterProvider(metric.WithReader(reader)), opts...)
+}
+
+func newReplicaOn(t *testing.T, reader *metric.ManualReader, provider *metric.MeterProvider, opts ...mcptasks.Option) *replica {
+	r := &replica{t: t, reader: reader}
 	r.tasks = mcptasks.New(append(opts, mcptasks.WithLogger(slog.New(slog.DiscardHandler)),
-		mcptasks.WithOwner(func(context.Context) (string, error) { return "ann", nil }))...)
-	require.NoError(t, otel.Instrument(r.tasks, metric.NewMeterProvider(metric.WithReader(r.reader))))
+		mcptasks.WithOwner(func(context.Context) (string, error) { return "the-owner", nil }))...)
+	require.NoError(t, otel.Instrument(r.tasks, provider))
 	s := server.NewMCPServer("test", "1", mcptasks.WithTasks(r.tasks))
 	s.AddTools(r.tasks.Tool(mcp.NewTool("work"), work, mcptasks.Resumable()), r.tasks.Tool(mcp.NewTool("quick"), quick, mcptasks.After(time.Minute)))
+	r.server = s
 	r.tasks.Start()
 	r.client = mcptasks.NewClient(r.tasks.InProcess(s))
 	require.NoError(t, r.client.Start(t.Context()))
@@ -125,21 +137,20 @@ func TestTasksAreCountedByToolAndOutcome(t *testing.T) {
 		synctest.Wait()
 		got := r.collect()
 		assert.Subset(t, got, map[string]float64{
-			"mcptasks.task.started gen_ai.tool.name=work":                                                               5,
-			"mcptasks.step.retries gen_ai.tool.name=work":                                                               5,
-			"mcptasks.task.ended gen_ai.tool.name=work,mcptasks.task.stage=succeeded":                                   2,
-			"mcptasks.task.ended error.type=tool_error,gen_ai.tool.name=work,mcptasks.task.stage=tool_error":            1,
-			"mcptasks.task.ended error.type=failed,gen_ai.tool.name=work,mcptasks.task.stage=failed":                    1,
-			"mcptasks.task.ended error.type=cancelled,gen_ai.tool.name=work,mcptasks.task.stage=cancelled":              1,
-			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=succeeded":                                        2,
-			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=asleep":                                           0,
-			"mcp.server.operation.duration gen_ai.tool.name=work,mcp.method.name=tools/call":                            5,
-			"mcp.server.operation.duration mcp.method.name=tasks/cancel":                                                1,
-			"mcp.server.operation.duration error.type=-32602,mcp.method.name=tasks/get,rpc.response.status_code=-32602": 1,
+			"mcptasks.task.started gen_ai.tool.name=work":                                                                       5,
+			"mcptasks.step.retries gen_ai.tool.name=work":                                                                       5,
+			"mcptasks.task.ended gen_ai.tool.name=work,mcptasks.task.stage=succeeded":                                           2,
+			"mcptasks.task.ended error.type=tool_error,gen_ai.tool.name=work,mcptasks.task.stage=tool_error":                    1,
+			"mcptasks.task.ended error.type=failed,gen_ai.tool.name=work,mcptasks.task.stage=failed":                            1,
+			"mcptasks.task.ended error.type=cancelled,gen_ai.tool.name=work,mcptasks.task.stage=cancelled":                      1,
+			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=succeeded":                                                2,
+			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=asleep":                                                   0,
+			"mcp.server.operation.duration gen_ai.operation.name=execute_tool,gen_ai.tool.name=work,mcp.method.name=tools/call": 5,
+			"mcp.server.operation.duration mcp.method.name=tasks/cancel":                                                        1,
 		})
 		assert.InDelta(t, 6, got["mcptasks.task.duration.sum gen_ai.tool.name=work,mcptasks.task.stage=succeeded"], 0.1)
 		for name := range got {
-			assert.NotRegexp(t, `ann|missing|[0-9a-f]{8}-`, name)
+			assert.NotRegexp(t, `the-owner|missing|[0-9a-f]{8}-`, name)
 		}
 	})
 }
@@ -161,7 +172,7 @@ func TestTheQueueAndTakeoversAreMeasured(t *testing.T) {
 		time.Sleep(time.Minute)
 		got := second.collect()
 		assert.Subset(t, got, map[string]float64{"mcptasks.task.takeovers gen_ai.tool.name=work": 1})
-		assert.NotContains(t, got, "mcptasks.step.retries gen_ai.tool.name=work", "a retry that is replayed is not another")
+		assert.Zero(t, got["mcptasks.step.retries gen_ai.tool.name=work"], "a retry that is replayed is not another")
 	})
 }
 
@@ -196,10 +207,87 @@ func TestAToolErrorInAPlainReplyIsAnError(t *testing.T) {
 			require.NoError(t, err)
 		}
 		assert.Subset(t, r.collect(), map[string]float64{
-			"mcp.server.operation.duration error.type=tool_error,gen_ai.tool.name=quick,mcp.method.name=tools/call": 1,
-			"mcp.server.operation.duration gen_ai.tool.name=quick,mcp.method.name=tools/call":                       2,
+			"mcp.server.operation.duration error.type=tool_error,gen_ai.operation.name=execute_tool,gen_ai.tool.name=quick,mcp.method.name=tools/call": 1,
+			"mcp.server.operation.duration gen_ai.operation.name=execute_tool,gen_ai.tool.name=quick,mcp.method.name=tools/call":                       2,
 		})
 	})
+}
+
+func TestManagersThatShareAProviderAreToldApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader := metric.NewManualReader()
+		provider := metric.NewMeterProvider(metric.WithReader(reader))
+		var r *replica
+		for i, namespace := range []string{"", "billing", ""} {
+			r = newReplicaOn(t, reader, provider, mcptasks.WithNamespace(namespace))
+			for range i + 1 {
+				r.submit("never")
+			}
+		}
+		time.Sleep(10 * time.Second)
+		assert.Subset(t, r.collect(), map[string]float64{
+			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.task.stage=asleep":                            1,
+			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.namespace=billing,mcptasks.task.stage=asleep": 2,
+			"mcptasks.tasks gen_ai.tool.name=work,mcptasks.manager=2,mcptasks.task.stage=asleep":         3,
+			"mcptasks.task.started gen_ai.tool.name=work,mcptasks.namespace=billing":                     2,
+		})
+	})
+}
+
+func TestEveryCounterStartsAtZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		r.server.AddTool(mcp.NewTool("plain"), quick)
+		r.server.AddTool(mcp.NewTool("declared", mcp.WithTaskSupport(mcp.TaskSupportOptional)), quick)
+		before := r.collect()
+		for _, end := range []string{"succeeded", "tool_error", "failed"} {
+			r.submit(end)
+		}
+		id := r.submit("never")
+		time.Sleep(10 * time.Second)
+		require.NoError(t, r.tasks.Delete(t.Context(), id))
+		for name := range r.collect() {
+			counter := regexp.MustCompile(`^mcptasks.(task.started|task.ended|step.retries) `).MatchString(name)
+			if operation, ok := strings.CutPrefix(name, "mcptasks.store.duration "); ok {
+				name, counter = "mcptasks.store.errors "+operation, true
+			}
+			if counter {
+				assert.Subset(t, before, map[string]float64{name: 0})
+			}
+		}
+		assert.Contains(t, before, "mcptasks.task.takeovers gen_ai.tool.name=declared")
+		assert.NotContains(t, before, "mcptasks.task.takeovers gen_ai.tool.name=plain")
+	})
+}
+
+func TestOnlyTheServersFaultsAreErrors(t *testing.T) {
+	for name, options := range map[string][]mcptasks.HandlerOption{"normal": nil, "direct": {mcptasks.WithDirectPolls()}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := faulty.Wrap(mcptasks.NewMemoryStore(1 << 20))
+				r := newReplica(t, mcptasks.WithStore(store))
+				handler := r.tasks.Handler(server.NewStreamableHTTPServer(r.server), options...)
+				pollUnknownTask(handler)
+				store.Inflict(faulty.Fails, "Get")
+				pollUnknownTask(handler)
+				got := r.collect()
+				maps.DeleteFunc(got, func(name string, _ float64) bool { return !strings.HasPrefix(name, "mcp.server.operation.duration ") })
+				assert.Equal(t, map[string]float64{
+					"mcp.server.operation.duration mcp.method.name=tasks/get,rpc.response.status_code=-32602":                   1,
+					"mcp.server.operation.duration error.type=-32603,mcp.method.name=tasks/get,rpc.response.status_code=-32603": 1,
+				}, got)
+			})
+		})
+	}
+}
+
+func pollUnknownTask(handler http.Handler) {
+	const id = "241eb853-f217-40be-9f1f-cdaade14f8f0"
+	r := httptest.NewRequest(http.MethodPost, "http://localhost/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tasks/get","params":{"taskId":"`+id+`","_meta":{
+		"io.modelcontextprotocol/protocolVersion":"2026-07-28",
+		"io.modelcontextprotocol/clientCapabilities":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}}}`))
+	r.Header = http.Header{"Content-Type": {"application/json"}, "Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tasks/get"}, "Mcp-Name": {id}}
+	handler.ServeHTTP(httptest.NewRecorder(), r)
 }
 
 func TestNilIsRefused(t *testing.T) {

@@ -55,23 +55,28 @@ func OwnerByHeaders(names []string) OwnerFunc {
 		if conn.Transport != bridge.ViaHTTP {
 			return defaultOwner(ctx, conn), nil
 		}
-		// Every value counts, so that one which a client put before a gateway's own
-		// makes it nobody else. No value can hold a line break.
-		var lines []string
-		for _, name := range names {
-			values := conn.Header[name]
-			if len(values) == 0 || slices.Contains(values, "") {
-				return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: the request has no %s header", name)
-			}
-			for _, value := range values {
-				if name == "Authorization" {
-					value = plainCredentials(value)
-				}
-				lines = append(lines, name, ":", value, "\n")
-			}
-		}
-		return hashed(task.OwnerUser+"sha256:", lines...), nil
+		return OwnerOfHeaders(names, conn.Header)
 	}
+}
+
+// OwnerOfHeaders returns the owner that [OwnerByHeaders] makes of a request with some headers.
+func OwnerOfHeaders(names []string, header http.Header) (string, error) {
+	// Every value counts, so that one which a client put before a gateway's own
+	// makes it nobody else. No value can hold a line break.
+	var lines []string
+	for _, name := range names {
+		values := header[name]
+		if len(values) == 0 || slices.Contains(values, "") {
+			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: the request has no %s header", name)
+		}
+		for _, value := range values {
+			if name == "Authorization" {
+				value = plainCredentials(value)
+			}
+			lines = append(lines, name, ":", value, "\n")
+		}
+	}
+	return hashed(task.OwnerUser+"sha256:", lines...), nil
 }
 
 // defaultOwner is empty if nothing tells a request's caller from any other.
