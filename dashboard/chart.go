@@ -21,6 +21,17 @@ var periods = []period{
 	{"24h", 24 * time.Hour, 30 * time.Minute},
 }
 
+// periodNamed returns that of an hour if there is none of that name.
+func periodNamed(name string) (_ period, ok bool) {
+	if i := slices.IndexFunc(periods, func(p period) bool { return p.Name == name }); i >= 0 {
+		return periods[i], true
+	}
+	return periods[1], false
+}
+
+// start is where the first column begins, so that the last holds now.
+func (p period) start() time.Time { return time.Now().UTC().Truncate(p.step).Add(p.step - p.length) }
+
 // A chart shows how tasks ended over a period, in stacked columns.
 type chart struct {
 	Period  string
@@ -41,36 +52,26 @@ type column struct {
 
 type block struct{ Stage, Y, Height string }
 
-func readChart(v *visit) (chart, error) {
-	p := periods[1]
-	if i := slices.IndexFunc(periods, func(p period) bool { return p.Name == v.query.Get("period") }); i >= 0 {
-		p = periods[i]
-	}
-	from := time.Now().UTC().Truncate(p.step).Add(p.step - p.length)
-	endings, err := v.tasks.Endings(v.r.Context(), from)
-	return newChart(p, from, endings), err
-}
-
 func newChart(p period, from time.Time, endings []mcptasks.Count) chart {
 	c := chart{
-		Period: p.Name, Periods: periods, Totals: newTally(""), Step: span(p.step),
+		Period: p.Name, Periods: periods, Totals: tally{}, Step: span(p.step),
 		From: from.Format("15:04 UTC"), Middle: from.Add(p.length / 2).Format("15:04"),
 	}
 	tallies := make([]tally, p.length/p.step)
 	for i := range tallies {
-		tallies[i] = newTally("")
+		tallies[i] = tally{}
 	}
 	for _, e := range endings {
-		t := &tallies[min(max(int(e.Minute.Sub(from)/p.step), 0), len(tallies)-1)] // the store's clock may differ
-		t.add(e)
-		c.Totals.add(e)
-		c.Top = max(c.Top, roundUp(t.Total))
+		t := tallies[min(max(int(e.Minute.Sub(from)/p.step), 0), len(tallies)-1)] // the store's clock may differ
+		t[e.Stage] += e.Tasks
+		c.Totals[e.Stage] += e.Tasks
+		c.Top = max(c.Top, roundUp(t.Sum("ended")))
 	}
 	width := 1 / float64(len(tallies))
 	for i, t := range tallies {
 		col := column{X: percent((float64(i) + 0.12) * width), Width: percent(0.76 * width), Title: from.Add(time.Duration(i) * p.step).Format("15:04 UTC")}
 		y := 1.0
-		for _, s := range t.Ended() {
+		for _, s := range t.In("ended") {
 			if s.Tasks > 0 {
 				height := float64(s.Tasks) / float64(c.Top)
 				y -= height

@@ -1,6 +1,6 @@
 // Package dashboard is a web page for whoever operates a [mcptasks.Manager]: counts
 // by state and tool, a list with filters, and for each task the reason for its state,
-// a timeline, and the means to cancel, rerun, signal or delete it.
+// a timeline, its output, and the means to cancel, rerun, signal or delete it.
 //
 // It is one handler that needs no build step and loads nothing from elsewhere. It
 // reads the store, so any replica shows the tasks of all.
@@ -22,7 +22,7 @@ type Access struct {
 	// of steps, waits and questions. The other two count only with it.
 	View bool
 	// Values shows what may hold users' data: arguments, results, steps' values,
-	// questions, status messages and the text of errors.
+	// questions, output, status messages and the text of errors.
 	Values bool
 	// Act allows cancelling, rerunning, signalling and deleting.
 	Act bool
@@ -33,7 +33,8 @@ type Access struct {
 //
 // authorize is asked about every request, and must not be nil. Each action is a POST
 // to a URL that names it and its task or owner, so authorize can also log or refuse
-// single actions. Browsers' POSTs from other origins are refused before it is asked.
+// single actions. The only other POST is to "list", a search by the value of an owner's
+// header. Browsers' POSTs from other origins are refused before it is asked.
 func New(tasks *mcptasks.Manager, authorize func(*http.Request) Access) http.Handler {
 	if tasks == nil || authorize == nil {
 		panic("dashboard: New needs a manager and an authorization function, not nil")
@@ -67,37 +68,42 @@ type router struct {
 	authorize func(*http.Request) Access
 }
 
-var pages = map[string]func(*visit){"": overview, "list": list, "task": task}
+// pages each answer a request, or return why they have not.
+var pages = map[string]func(*visit) error{"": showOverview, "list": showList, "task": showTask, "output": showOutput}
 
 func (rt router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v := &visit{w: w, r: r, query: r.URL.Query(), tasks: rt.tasks, access: rt.authorize(r)}
 	_, name := path.Split(r.URL.Path)
 	action, isAction := actions[name]
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	takesPost := isAction || name == "list" // whose form may hold a credential
+	var err error
 	switch {
 	case !v.access.View:
 		http.Error(w, "You may not see the tasks of this server.", http.StatusForbidden)
 	case isAction && !v.access.Act:
-		v.problem(http.StatusForbidden, "You may only look", "Cancelling, rerunning, signalling and deleting need more access.")
-	case isAction && reads:
-		action.confirm(v, http.StatusOK, "")
-	case isAction && r.Method == http.MethodPost:
-		action.perform(v)
-	case !reads:
-		w.Header().Set("Allow", "GET, HEAD")
-		if isAction {
+		err = &notice{status: http.StatusForbidden, Title: "You may only look", Advice: "Cancelling, rerunning, signalling and deleting need more access."}
+	case !reads && (r.Method != http.MethodPost || !takesPost):
+		if w.Header().Set("Allow", "GET, HEAD"); takesPost {
 			w.Header().Add("Allow", "POST")
 		}
 		http.Error(w, "This page does not take that method.", http.StatusMethodNotAllowed)
+	case isAction && reads:
+		err = action.confirm(v)
+	case isAction:
+		err = action.perform(v)
 	case r.URL.Path == "" && lastElement(r.RequestURI) != "": // relative links need the slash
 		v.redirect("./" + lastElement(r.RequestURI) + "/")
 	case pages[name] != nil:
-		pages[name](v)
+		err = pages[name](v)
 	case assets[name] != "":
 		w.Header().Set("Content-Type", assets[name])
 		http.ServeFileFS(w, r, web, "web/"+name)
 	default:
-		v.problem(http.StatusNotFound, "No such page", "Start again from the overview.")
+		err = &notice{status: http.StatusNotFound, Title: "No such page", Link: link(""), LinkText: "Go to the overview"}
+	}
+	if err != nil {
+		v.explain(err)
 	}
 }
 

@@ -19,7 +19,13 @@ func (s *site) everyPage(owner, text string) func() string {
 	for _, then := range []string{"", "fail", "tool_error", "ask", "await", "hang"} {
 		id := s.start(owner, then, text)
 		links = append(links, "task?steps=1&id="+id, "delete?id="+id)
+		if then == "ask" {
+			require.NoError(s.t, s.tasks.Signal(s.t.Context(), id, owner, text))
+			links = append(links, "signal?after=9000000000000000&name="+url.QueryEscape(owner)+"&id="+id)
+		}
 	}
+	s.addTool(owner)
+	links = append(links, "rerun?id="+s.call(owner, owner, "fail", text), "list?tool="+url.QueryEscape(owner))
 	return func() (source string) {
 		for _, link := range links {
 			p := s.get(link)
@@ -34,13 +40,14 @@ func TestValuesAreHiddenUnlessAllowed(t *testing.T) {
 	withSite(t, func(t *testing.T, s *site) {
 		source := s.everyPage("ann", "SECRET")
 		all := source()
-		for _, kind := range []string{"progress ", "try ", "value ", "failure ", "refusal ", "question ", "result ", "text&#34;: &#34;"} {
+		for _, kind := range []string{"progress ", "output ", "try ", "value ", "failure ", "refusal ", "question ", "result ", "text&#34;: &#34;"} {
 			assert.Contains(t, all, kind+"SECRET")
 		}
 		s.access.Values = false
 		all = source()
 		assert.NotContains(t, all, "SECRET")
 		assert.Contains(t, all, "step: failed", "that a step failed is no secret")
+		assert.Equal(t, http.StatusForbidden, s.get("output?id="+s.start("ann", "", "SECRET")).Code)
 	})
 }
 
@@ -91,7 +98,7 @@ func TestAnyPrefixServes(t *testing.T) {
 		id, inner := s.start("ann", "", ""), s.handler
 		for _, stripped := range []string{"", "/ops", "/ops/"} {
 			s.handler = http.StripPrefix(stripped, inner)
-			assert.Contains(t, s.get("").text(), "Endings")
+			assert.Contains(t, s.get("").text(), "Unfinished now")
 			assert.Equal(t, []string{id}, s.get("list").ids())
 			assert.Equal(t, "text/javascript; charset=utf-8", s.get("live.js").Header().Get("Content-Type"))
 			assert.Contains(t, s.get("live.js").Body.String(), "function morph")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,32 @@ func number(n int) string {
 	return digits
 }
 
+// counted writes a number of things, such as "1 task" or "2 tasks".
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+// sentence gives a capital and a full stop to words of the manager's, which begin in ASCII.
+func sentence(words string) string {
+	cut := min(len(words), 1)
+	return strings.ToUpper(words[:cut]) + words[cut:] + "."
+}
+
+func quoted(names []string) (quoted []string) {
+	for _, name := range names {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	return quoted
+}
+
+var hashedOwner = regexp.MustCompile(`^((?:sha256|mcptasks:\w+):[0-9a-f]{12})[0-9a-f]{52}$`)
+
+// shortOwner leaves out most of an owner that is a hash, which nobody reads to its end.
+func shortOwner(name string) string { return hashedOwner.ReplaceAllString(name, "$1…") }
+
 // clock writes a time in UTC, as a task's reason does.
 func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
@@ -32,7 +59,6 @@ func ago(t time.Time) string {
 
 // span writes a duration in at most two units.
 func span(d time.Duration) string {
-	const day = 24 * time.Hour
 	two := func(large time.Duration, largeName string, small time.Duration, smallName string) string {
 		return strings.TrimSuffix(fmt.Sprintf("%d%s %d%s", d/large, largeName, d%large/small, smallName), " 0"+smallName)
 	}

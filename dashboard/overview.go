@@ -1,78 +1,99 @@
 package dashboard
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/mcptasks/mcptasks"
 )
 
-// oldestShown is how many of the oldest unfinished tasks the overview lists.
-const oldestShown = 5
+// The overview lists so many of the oldest unfinished tasks, and so many tools unless it is asked for all.
+const oldestShown, toolsShown = 5, 20
 
 type overviewPage struct {
-	// All counts the tasks of every tool.
-	All    tally
-	Tools  []tally
-	Chart  chart
-	Oldest []row
+	// Kept counts the tasks of every tool that are in the store.
+	Kept  tally
+	Chart chart
+	// Tools has those with the most failures first, and MoreTools counts the rest.
+	Tools     []*toolRow
+	MoreTools int
+	Oldest    []row
 }
 
-// A tally counts a tool's tasks in each of stages.
-type tally struct {
-	Tool   string
-	Total  int
-	Stages []stageCount
+// A toolRow counts a tool's tasks that are in the store, and those that ended in the chart's period.
+type toolRow struct {
+	Name          string
+	Kept, Endings tally
 }
+
+// A tally counts tasks by stage.
+type tally map[mcptasks.Stage]int
 
 type stageCount struct {
 	stage
 	Tasks int
 }
 
-func newTally(tool string) tally {
-	t := tally{Tool: tool}
-	for _, s := range stages {
-		t.Stages = append(t.Stages, stageCount{stage: s})
+// In returns the count of each stage of a group.
+func (t tally) In(group string) (counts []stageCount) {
+	for _, s := range groups[group] {
+		counts = append(counts, stageCount{s, t[mcptasks.Stage(s.Name)]})
 	}
-	return t
+	return counts
 }
 
-func (t *tally) add(c mcptasks.Count) {
-	t.Total += c.Tasks
-	if i := slices.Index(stages, stageOf(c.Stage)); i >= 0 {
-		t.Stages[i].Tasks += c.Tasks
+// Sum returns the count of a whole group.
+func (t tally) Sum(group string) (n int) {
+	for _, s := range groups[group] {
+		n += t[mcptasks.Stage(s.Name)]
 	}
+	return n
 }
 
-func (t tally) Unfinished() []stageCount { return t.Stages[:len(unfinished)] }
-func (t tally) Ended() []stageCount      { return t.Stages[len(unfinished):] }
-
-func overview(v *visit) {
-	page, err := readOverview(v)
-	if err != nil {
-		v.unreadable(err)
-		return
-	}
-	v.showLive("overview", "Overview", page)
-}
-
-func readOverview(v *visit) (page overviewPage, err error) {
+func showOverview(v *visit) error {
+	p, _ := periodNamed(v.query.Get("period"))
+	from := p.start()
 	counts, err := v.tasks.Counts(v.r.Context())
 	if err != nil {
-		return page, err
+		return err
 	}
-	page.All = newTally("")
-	for i, c := range counts {
-		if i == 0 || c.Tool != counts[i-1].Tool {
-			page.Tools = append(page.Tools, newTally(c.Tool))
-		}
-		page.All.add(c)
-		page.Tools[len(page.Tools)-1].add(c)
+	endings, err := v.tasks.Endings(v.r.Context(), from)
+	if err != nil {
+		return err
 	}
-	if page.Chart, err = readChart(v); err != nil {
-		return page, err
+	page := overviewPage{Kept: tally{}, Chart: newChart(p, from, endings), Tools: toolRows(counts, endings)}
+	if len(page.Tools) > toolsShown && v.query.Get("tools") != "all" {
+		page.Tools, page.MoreTools = page.Tools[:toolsShown], len(page.Tools)-toolsShown
 	}
-	oldest, err := find(v, mcptasks.Filter{}, unfinished, oldestShown)
+	for _, c := range counts {
+		page.Kept[c.Stage] += c.Tasks
+	}
+	occupied := slices.DeleteFunc(slices.Clone(unfinished), func(s stage) bool { return page.Kept[mcptasks.Stage(s.Name)] == 0 })
+	oldest, err := first(oldestShown, merged(v, mcptasks.Filter{}, occupied))
+	if err != nil {
+		return err
+	}
 	page.Oldest = rows(v, oldest)
-	return page, err
+	v.showLive("overview", "Overview", page)
+	return nil
+}
+
+func toolRows(counts, endings []mcptasks.Count) []*toolRow {
+	byName := map[string]*toolRow{}
+	of := func(name string) *toolRow {
+		if byName[name] == nil {
+			byName[name] = &toolRow{name, tally{}, tally{}}
+		}
+		return byName[name]
+	}
+	for _, c := range counts {
+		of(c.Tool).Kept[c.Stage] += c.Tasks
+	}
+	for _, e := range endings {
+		of(e.Tool).Endings[e.Stage] += e.Tasks
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b *toolRow) int {
+		return cmp.Or(b.Endings.Sum("failures")-a.Endings.Sum("failures"), cmp.Compare(a.Name, b.Name))
+	})
 }

@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,13 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -22,6 +25,7 @@ import (
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/dashboard"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
@@ -32,6 +36,7 @@ type site struct {
 	t       *testing.T
 	store   *faulty.Store
 	tasks   *mcptasks.Manager
+	server  *server.MCPServer
 	client  *mcptasks.Client
 	handler http.Handler
 	access  dashboard.Access
@@ -48,11 +53,14 @@ func withSite(t *testing.T, test func(*testing.T, *site)) {
 
 func newSite(t *testing.T, store mcptasks.Store, opts ...mcptasks.Option) *site {
 	s := &site{t: t, store: faulty.Wrap(store), access: everything}
-	s.tasks = mcptasks.New(append(opts, mcptasks.WithStore(s.store), mcptasks.WithLogger(slog.New(slog.DiscardHandler)),
-		mcptasks.WithOwner(func(ctx context.Context) (string, error) { return fmt.Sprint(ctx.Value(ownerKey{})), nil }))...)
+	if !slices.ContainsFunc(opts, namesOwners) {
+		opts = append(opts, mcptasks.WithOwner(func(ctx context.Context) (string, error) { return fmt.Sprint(ctx.Value(ownerKey{})), nil }))
+	}
+	s.tasks = mcptasks.New(append(opts, mcptasks.WithStore(s.store), mcptasks.WithLogger(slog.New(slog.DiscardHandler)))...)
 	s.handler = dashboard.New(s.tasks, func(*http.Request) dashboard.Access { return s.access })
 	mcpServer := server.NewMCPServer("test", "1", mcptasks.WithTasks(s.tasks))
 	mcpServer.AddTools(s.tasks.Tool(mcp.NewTool("job"), job, mcptasks.Resumable(), mcptasks.ParkAfter(time.Minute)))
+	s.server = mcpServer
 	s.client = mcptasks.NewClient(s.tasks.InProcess(mcpServer), client.WithElicitationHandler(silent{}))
 	require.NoError(t, s.client.Start(t.Context()))
 	_, err := s.client.Initialize(t.Context(), mcp.InitializeRequest{})
@@ -66,10 +74,18 @@ func newSite(t *testing.T, store mcptasks.Store, opts ...mcptasks.Option) *site 
 	return s
 }
 
+func namesOwners(option mcptasks.Option) bool { return mcptasks.New(option).Info().OwnerHeaders != nil }
+
+// addTool adds another resumable tool that does what job does.
+func (s *site) addTool(name string, opts ...mcptasks.ToolOption) {
+	s.server.AddTools(s.tasks.Tool(mcp.NewTool(name), job, append(opts, mcptasks.Resumable())...))
+}
+
 // job puts the argument "text" wherever a user's data can go, and ends as "then" says.
 func job(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	text := req.GetString("text", "")
 	mcptasks.Progress(ctx, 1, 4, "progress "+text)
+	fmt.Fprintln(mcptasks.Output(ctx), "output", text)
 	_, err := mcptasks.Retry(ctx, "fetch", mcptasks.Backoff{First: 100 * time.Millisecond}, func(ctx context.Context) (string, error) {
 		time.Sleep(100 * time.Millisecond)
 		if mcptasks.TryNumber(ctx) == 1 {
@@ -89,6 +105,19 @@ func job(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, err
 		_, err = mcptasks.Elicit(ctx, "sure", mcp.ElicitationParams{Message: "question " + text, RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{}}})
 	case "await":
 		text, err = mcptasks.Await[string](ctx, "go", time.Hour)
+	case "gates":
+		if _, err = mcptasks.Await[string](ctx, "go", time.Hour); err == nil {
+			text, err = mcptasks.Await[string](ctx, "go", time.Hour)
+		}
+	case "ask twice":
+		question := mcp.ElicitationParams{Message: "Sure?", RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{}}}
+		return server.NewInputRequestBuilder("").Elicit("first", question).Elicit("second", question).ToolResult(), nil
+	case "nap":
+		err = mcptasks.Sleep(ctx, "nap", 2*time.Minute)
+	case "print":
+		for i := 1; i <= 3000 && err == nil; i++ {
+			_, err = fmt.Fprintf(mcptasks.Output(ctx), "\x1b[32mline %d\x1b[0m %s\n", i, strings.Repeat(".", 400))
+		}
 	case "hang":
 		_, err = mcptasks.Step(ctx, "hang", func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() })
 	case "loop":
@@ -100,12 +129,27 @@ func job(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, err
 }
 
 // start makes a task, and gives it time to get as far as it will.
-func (s *site) start(owner, then, text string) string {
-	call := mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "job", Arguments: map[string]string{"then": then, "text": text}}}
+func (s *site) start(owner, then, text string) string { return s.call("job", owner, then, text) }
+
+func (s *site) call(tool, owner, then, text string) string {
+	call := mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: map[string]string{"then": then, "text": text}}}
 	task, err := s.client.Submit(context.WithValue(s.t.Context(), ownerKey{}, owner), call)
 	require.NoError(s.t, err)
 	time.Sleep(3 * time.Second)
 	return task.ID
+}
+
+// plant stores a task that ends at once, which is far quicker than to run one.
+func (s *site) plant(id, owner, tool string, stage mcptasks.Stage) string {
+	rec := driver.Record{ID: cmp.Or(id, uuid.NewString()), Owner: "user:" + owner, Tool: tool, Phase: driver.PhaseOpen, Stage: driver.StageOpen}
+	_, err := s.store.Create(s.t.Context(), rec, nil, driver.Quota{Total: 1000, PerOwner: 1000})
+	require.NoError(s.t, err)
+	_, err = s.store.Update(s.t.Context(), "", rec.ID, func(e *driver.Edit) error {
+		e.Record.Phase, e.Record.Stage, e.Record.Status, e.Record.UpdatedAt = driver.PhaseEnded, stage, mcp.TaskStatusCancelled, e.Now
+		return nil
+	})
+	require.NoError(s.t, err)
+	return rec.ID
 }
 
 func (s *site) stage(id string) mcptasks.Stage {
@@ -127,8 +171,16 @@ func (s *site) get(link string) page {
 	return s.do(httptest.NewRequest(http.MethodGet, "/ops/"+strings.TrimPrefix(link, "./"), nil))
 }
 
+// follow goes where a response leads, if it leads anywhere.
+func (s *site) follow(p page) page {
+	if target := p.Header().Get("Location"); target != "" {
+		return s.get(target)
+	}
+	return p
+}
+
 func form(link string, values url.Values) *http.Request {
-	r := httptest.NewRequest(http.MethodPost, "/ops/"+link, strings.NewReader(values.Encode()))
+	r := httptest.NewRequest(http.MethodPost, "/ops/"+strings.TrimPrefix(link, "./"), strings.NewReader(values.Encode()))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	return r
 }

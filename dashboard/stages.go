@@ -20,6 +20,7 @@ var (
 		{string(mcptasks.StageWaiting), "Waiting", "for an answer or a signal"},
 		{string(mcptasks.StageOpen), "Open", "to be settled by ID"},
 		{string(mcptasks.StageStranded), "Stranded", "no process has the tool"},
+		{string(mcptasks.StageSuspect), "Suspect", "held back after crashes"},
 	}
 	ended = []stage{
 		{string(mcptasks.StageSucceeded), "Succeeded", "with a result"},
@@ -30,7 +31,7 @@ var (
 	stages = slices.Concat(unfinished, ended)
 
 	// groups are what the list can select besides one stage.
-	groups = map[string][]stage{"unfinished": unfinished, "failures": ended[1:3]}
+	groups = map[string][]stage{"unfinished": unfinished, "ended": ended, "failures": ended[1:3]}
 )
 
 func stageOf(s mcptasks.Stage) stage {
@@ -40,4 +41,4 @@ func stageOf(s mcptasks.Stage) stage {
 	return stage{Name: string(s), Label: string(s)} // of a later release
 }
 
-func hasEnded(task mcptasks.Task) bool { return task.Status.IsTerminal() }
+func hasEnded(t mcptasks.Task) bool { return t.Status.IsTerminal() }

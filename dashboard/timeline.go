@@ -22,7 +22,8 @@ type timeline struct {
 	From, To, Total, Earlier, Later int
 	HasSteps                        bool
 
-	began, ended time.Time
+	// began and ended are the ends of the axis, and now is the present, or when the task ended.
+	began, ended, now time.Time
 }
 
 type lane struct {
@@ -42,7 +43,8 @@ type bar struct {
 	// X is empty if the activity has no place on the axis.
 	X, Width string
 	Took     time.Duration
-	Outcome  string
+	// Outcome says how it ended. Remark is what must be seen of that even while its lane is folded.
+	Outcome, Remark string
 	// Class colours it.
 	Class string
 }
@@ -53,15 +55,21 @@ var ownReasons = []string{"parked", "handed over"}
 
 const (
 	crashed     = "its process stopped"
+	cutOff      = "cut off when the task ended"
 	hiddenError = "The error’s text is hidden."
 )
 
 func newTimeline(d mcptasks.Detail, upTo int, values bool) timeline {
 	all := activities(d)
-	t := timeline{Total: len(all), To: len(all), began: d.CreatedAt, ended: time.Now()}
-	if hasEnded(d.Task) {
-		t.ended = d.UpdatedAt
+	t := timeline{Total: len(all), To: len(all), began: d.CreatedAt, now: d.UpdatedAt}
+	if !hasEnded(d.Task) {
+		times := []time.Time{time.Now(), d.UpdatedAt}
+		for _, a := range all { // the store's clock may be ahead
+			times = append(times, a.Began, a.Ended)
+		}
+		t.now = slices.MaxFunc(times, time.Time.Compare)
 	}
+	t.ended = t.now
 	if upTo > 0 && upTo < t.Total {
 		t.To, t.Later = upTo, min(upTo+timelineSize, t.Total)
 	}
@@ -70,7 +78,7 @@ func newTimeline(d mcptasks.Detail, upTo int, values bool) timeline {
 	shown := all[t.Earlier:t.To]
 
 	// The first attempt may begin before the call is a task, and a later page has its own axis.
-	if i := slices.IndexFunc(all, func(a mcptasks.Activity) bool { return a.Kind == "attempt" && !a.Began.IsZero() }); i >= 0 && all[i].Began.Before(t.began) {
+	if i := slices.IndexFunc(all, func(a mcptasks.Activity) bool { return a.Kind == mcptasks.ActivityAttempt && !a.Began.IsZero() }); i >= 0 && all[i].Began.Before(t.began) {
 		t.began = all[i].Began
 	}
 	origin := t.began
@@ -88,7 +96,7 @@ func newTimeline(d mcptasks.Detail, upTo int, values bool) timeline {
 		t.Ticks = append(t.Ticks, tick)
 	}
 	for _, a := range shown {
-		t.HasSteps = t.HasSteps || a.Kind == "step"
+		t.HasSteps = t.HasSteps || a.Kind == mcptasks.ActivityStep
 		t.laneOf(a).add(t.newBar(a, d.Task, values))
 	}
 	return t
@@ -98,12 +106,13 @@ func newTimeline(d mcptasks.Detail, upTo int, values bool) timeline {
 func activities(d mcptasks.Detail) []mcptasks.Activity {
 	all := slices.Clone(d.History)
 	for _, a := range d.Doing {
-		recorded := func(b mcptasks.Activity) bool {
-			return b.Kind == a.Kind && b.Name == a.Name && (b.Ended.IsZero() || !b.Ended.Before(a.Began) && a.Kind == "step")
-		}
+		recorded := func(b mcptasks.Activity) bool { return b.Kind == a.Kind && b.Name == a.Name && b.Began.Equal(a.Began) }
 		if !slices.ContainsFunc(d.History, recorded) {
 			all = append(all, a)
 		}
+	}
+	if s := d.Stage(); s == mcptasks.StageQueued || s == mcptasks.StageStranded || s == mcptasks.StageSuspect {
+		all = append(all, mcptasks.Activity{Kind: mcptasks.ActivityKind(s), Name: "waiting to run", Began: d.Since})
 	}
 	return all
 }
@@ -111,9 +120,9 @@ func activities(d mcptasks.Detail) []mcptasks.Activity {
 func (t *timeline) laneOf(a mcptasks.Activity) *lane {
 	kind, name := a.Kind, a.Name
 	switch kind {
-	case "retry":
-		kind = "step"
-	case "attempt":
+	case mcptasks.ActivityRetry:
+		kind = mcptasks.ActivityStep
+	case mcptasks.ActivityAttempt:
 		name = ""
 	}
 	if i := slices.IndexFunc(t.Lanes, func(l *lane) bool { return l.Kind == kind && l.Name == name }); i >= 0 {
@@ -126,28 +135,34 @@ func (t *timeline) laneOf(a mcptasks.Activity) *lane {
 
 func (t *timeline) newBar(a mcptasks.Activity, task mcptasks.Task, values bool) bar {
 	b := bar{Activity: a, Outcome: "done", Class: string(a.Kind)}
-	switch {
-	case a.Kind == "attempt" && slices.Contains(ownReasons, a.Error):
+	switch isAttempt := a.Kind == mcptasks.ActivityAttempt; {
+	case isAttempt && slices.Contains(ownReasons, a.Error):
 		b.Outcome, b.Error = a.Error, ""
-	case a.Kind == "attempt" && a.Error == crashed:
+	case isAttempt && a.Error == crashed:
 		b.Outcome, b.Class = "crashed", "failed"
-	case a.Kind == "attempt" && !a.Ended.IsZero(): // its error is the task's message, which the page has
+	case isAttempt && !a.Ended.IsZero(): // its error is the task's message, which the page has
 		b.Outcome, b.Error = "ended", ""
+	case a.Kind == mcptasks.ActivityUntaken:
+		b.Outcome, b.Remark = "sent", "not taken"
+	case a.Error == cutOff:
+		b.Outcome, b.Remark, b.Class, b.Error = "cut off", cutOff, "cancelled", ""
 	case a.Error != "":
 		b.Outcome, b.Class = "failed", "failed"
 		if !values {
 			b.Error = hiddenError
 		}
-	case a.Began.IsZero():
-	case a.Ended.IsZero() && hasEnded(task):
-		b.Outcome, b.Class = "cut short", "cancelled"
-	case a.Ended.IsZero():
+	case a.Began.IsZero() || !a.Ended.IsZero():
+	case !a.Until.IsZero() && a.Until.Before(t.now): // the task has yet to run again
+		b.Outcome, b.Ended = "its time was up", a.Until
+	case hasEnded(task):
+		b.Outcome, b.Remark, b.Class = "cut off", cutOff, "cancelled"
+	default:
 		b.Outcome, b.Class = "going on", string(a.Kind)+" going"
 	}
 	if a.Began.IsZero() {
 		return b
 	}
-	end := cmp.Or(a.Ended, t.ended)
+	end := cmp.Or(b.Ended, t.now)
 	b.Took = end.Sub(a.Began)
 	if !end.Before(t.began) { // else a rerun took it over
 		whole := float64(max(t.ended.Sub(t.began), 1))
@@ -161,7 +176,7 @@ func (t *timeline) newBar(a mcptasks.Activity, task mcptasks.Task, values bool) 
 func (l *lane) add(b bar) {
 	l.Bars = append(l.Bars, b)
 	l.Took += b.Took
-	if b.Kind != "retry" {
+	if b.Kind != mcptasks.ActivityRetry {
 		l.Tries++
 		if !b.Ended.IsZero() { // an error stands while the next try goes on
 			l.Error = b.Error

@@ -3,11 +3,10 @@ package dashboard
 import (
 	"bytes"
 	"embed"
-	"fmt"
+	"errors"
 	"html/template"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/mcptasks/mcptasks"
@@ -22,8 +21,8 @@ var assets = map[string]string{
 }
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"link": link, "number": number, "clock": clock, "ago": ago, "span": span,
-	"stage": stageOf,
+	"link": link, "number": number, "counted": counted, "clock": clock, "ago": ago, "span": span,
+	"stage": stageOf, "shortOwner": shortOwner,
 }).ParseFS(web, "web/*.html"))
 
 // A visit is one request, with what it may do. It belongs to that request's goroutine.
@@ -38,7 +37,7 @@ type visit struct {
 // A frame is what the layout shows around every page.
 type frame struct {
 	Access
-	Name, Title, Notice string
+	Name, Title string
 	// Live is whether the page refreshes itself.
 	Live bool
 	Now  time.Time
@@ -59,38 +58,7 @@ func (v *visit) show(status int, f frame) {
 }
 
 func (v *visit) showLive(name, title string, page any) {
-	v.show(http.StatusOK, frame{Name: name, Title: title, Notice: v.notice(), Live: true, Page: page})
-}
-
-// notice says what an action did. The URL only picks the sentence, so that a link
-// cannot put words on the page.
-func (v *visit) notice() string {
-	n, err := strconv.Atoi(v.query.Get("deleted"))
-	switch {
-	case err == nil && n == 1:
-		return "Deleted 1 task."
-	case err == nil:
-		return fmt.Sprintf("Deleted %s tasks.", number(n))
-	}
-	return actions[v.query.Get("did")].done
-}
-
-// A trouble is a page that says why there is nothing else to show.
-type trouble struct {
-	Advice, Cause string
-	// ID is that of a task that cannot be read, but may yet be deleted.
-	ID string
-}
-
-func (v *visit) problem(status int, title, advice string) {
-	v.show(status, frame{Name: "problem", Title: title, Page: trouble{Advice: advice}})
-}
-
-// unreadable reports an error of the manager, whose text never holds a task's content.
-func (v *visit) unreadable(err error) {
-	v.show(http.StatusServiceUnavailable, frame{Name: "problem", Title: "The task store cannot be read", Live: true, Page: trouble{
-		Advice: "The server’s log has the details. This page keeps trying.", Cause: err.Error(), ID: v.query.Get("id"),
-	}})
+	v.show(http.StatusOK, frame{Name: name, Title: title, Live: true, Page: page})
 }
 
 // redirect keeps its target relative. [http.Redirect] would resolve it against a path
@@ -98,4 +66,32 @@ func (v *visit) unreadable(err error) {
 func (v *visit) redirect(target string) {
 	v.w.Header().Set("Location", target)
 	v.w.WriteHeader(http.StatusSeeOther)
+}
+
+// A notice is a page of a few words, and perhaps a link to go on by. As an error it says why there is
+// nothing else to show.
+type notice struct {
+	status                        int
+	Title, Advice, Link, LinkText string
+}
+
+func (n *notice) Error() string { return n.Title }
+
+func (v *visit) showNotice(n *notice) {
+	retries := n.status == http.StatusServiceUnavailable && v.r.Method != http.MethodPost
+	v.show(n.status, frame{Name: "notice", Title: n.Title, Live: retries, Page: n})
+}
+
+// explain puts the error of a page into words.
+func (v *visit) explain(err error) {
+	var n *notice
+	switch {
+	case errors.As(err, &n):
+	case errors.Is(err, mcptasks.ErrNotFound):
+		n = &notice{status: http.StatusNotFound, Title: "No such task",
+			Advice: "It may have expired or been deleted. A search needs at least the first 8 characters of the ID."}
+	default:
+		n = &notice{status: http.StatusServiceUnavailable, Title: "The task store cannot be read", Advice: "The server’s log has the details."}
+	}
+	v.showNotice(n)
 }
