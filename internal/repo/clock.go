@@ -22,8 +22,11 @@ func (c *clock) learn(stored, asked time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.learned = time.Now()
-	least, most := stored.Sub(c.learned.Round(0)), stored.Add(time.Microsecond).Sub(asked.Round(0)) // a store rounds down
-	c.offset = max(min(c.offset, most), least)
+	least, most := stored.Sub(c.learned.Round(0)), stored.Sub(asked.Round(0))
+	if c.offset >= most+time.Microsecond { // a store rounds down
+		c.offset = most
+	}
+	c.offset = max(c.offset, least)
 }
 
 // Now returns the store's time. Every time that is stored, or compared with one that was, comes from here.

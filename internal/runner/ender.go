@@ -97,7 +97,7 @@ func (e *ender) offer(t *task.Task) {
 	if _, policy := e.config.Tools.Find(tool); policy.OnEnd == nil {
 		return
 	}
-	if s := t.Suspicion; s.Suspect(e.Limits.Attempts) {
+	if s := t.Suspicion; s.Level() > 0 { // so that it spoils no other's trial
 		e.probation.add(&suspect{Suspicion: s, id: id, try: func(alone bool) {
 			over := async.NewWakeup()
 			e.Life.Writes.Go(func() { defer over.Raise(); e.try(id, tries, alone) })
@@ -130,7 +130,9 @@ func (e *ender) work(key string, p *party) {
 		id := p.waiting[0]
 		p.waiting, e.known[id] = p.waiting[1:], false
 		e.mu.Unlock()
-		e.try(id, -1, false)
+		if !e.try(id, -1, false) {
+			async.Sleep(e.Life.Accepting, time.Millisecond, nil) // in case the store's clock has yet to get there
+		}
 		e.mu.Lock()
 		if e.known[id] {
 			p.waiting = append(p.waiting, id)
@@ -144,17 +146,17 @@ func (e *ender) work(key string, p *party) {
 	}
 }
 
-// try makes one try, if the task is due for it. A suspect's must follow exactly so many tries.
-func (e *ender) try(id string, after int, alone bool) {
+// try makes one try, and reports false unless the task was due for it. A suspect's must follow exactly so many tries.
+func (e *ender) try(id string, after int, alone bool) bool {
 	alive := e.Life.Alive
 	t, err := e.Update(alive, id, task.Amendment(func(d *task.Draft) error {
-		if d.Suspect(e.Limits.Attempts) && d.Cleanup.Tries != after {
+		if d.Level() > 0 && d.Cleanup.Tries != after {
 			return task.ErrUnchanged
 		}
 		return task.Claim{Process: e.Process, Lease: e.Term.Now(), Alone: alone}.TryEndFunction(d)
 	}))
 	if err != nil {
-		return
+		return false
 	}
 	tries := t.Cleanup.Tries
 	ctx, done := context.WithTimeout(alive, endTryTime)
@@ -187,6 +189,7 @@ func (e *ender) try(id string, after int, alone bool) {
 	if err == nil && t.Clean() && t.Cleanup.Deleted { // at worst it is purged, having expired
 		_, _ = repo.Retry(ctx, func() (bool, error) { return true, e.Erase(alive, id) })
 	}
+	return true
 }
 
 // call calls an end function on a goroutine of its own, which that may panic in or exit.

@@ -103,7 +103,7 @@ func (p *probation) next(since time.Duration, exclusive bool) (s *suspect, alone
 	case p.onTrial == 0:
 	case alone || exclusive: // a trial may be long, but keeps nobody waiting for ever
 		wait = 2*task.SlowCrash + p.Term.Base
-	case s.Crashes >= attempts-2: // any other has got further between crashes, and is not failed for them
+	case s.Crashes >= attempts-2: // any other is far from its last attempt
 		wait = trialWindow << min(2*max(s.Crashes-attempts+1, 0), 10) / time.Duration(p.crowd)
 	}
 	if since < wait {

@@ -33,6 +33,8 @@ type spot struct {
 	turns, tries string
 	// lane tells goroutines apart.
 	lane int
+	// alias is what a release adds to the name of a step.
+	alias string
 }
 
 // A lesson is what a piece of a handler learned: in words that are the same in each run,
@@ -82,14 +84,14 @@ func (a *attempt) run(ctx context.Context, n *node, at spot) lesson {
 		lessons := make([]lesson, len(n.children))
 		var lanes sync.WaitGroup
 		for i, child := range n.children {
-			lanes.Go(func() { lessons[i] = a.run(ctx, child, spot{at.turns, at.tries, child.id}) })
+			lanes.Go(func() { lessons[i] = a.run(ctx, child, spot{turns: at.turns, tries: at.tries, lane: child.id}) })
 		}
 		lanes.Wait()
 		return together(lessons...)
 	case loop:
 		var lessons []lesson
 		for turn := range n.count {
-			lessons = append(lessons, a.inside(ctx, n, spot{fmt.Sprint(at.turns, ".", turn), at.tries, at.lane}))
+			lessons = append(lessons, a.inside(ctx, n, spot{turns: fmt.Sprint(at.turns, ".", turn), tries: at.tries, lane: at.lane}))
 		}
 		return together(lessons...)
 	case branch:
@@ -122,9 +124,11 @@ func (a *attempt) inside(ctx context.Context, n *node, at spot) lesson {
 }
 
 // name is the same in each try of the steps around a node, and visit is not.
-func (at spot) name(n *node) string  { return fmt.Sprint(n.kind, n.id, at.turns) }
+func (at spot) name(n *node) string  { return fmt.Sprint(n.kind, n.id, at.turns, at.alias) }
 func (at spot) visit(n *node) string { return at.name(n) + at.tries }
-func (at spot) inTry(try int) spot   { return spot{at.turns, fmt.Sprint(at.tries, "/", try), at.lane} }
+func (at spot) inTry(try int) spot {
+	return spot{at.turns, fmt.Sprint(at.tries, "/", try), at.lane, at.alias}
+}
 
 // learn enters in the ledger what a step or a wait returned. Its mark may differ from
 // run to run, but not from attempt to attempt.
@@ -208,7 +212,7 @@ func (a *attempt) perform(ctx context.Context, n *node, at spot, try int) (produ
 		return product{}, failure(n, try, inner.err)
 	}
 	a.ledger.finished(a, at.name(n))
-	return product{Text: at.name(n) + "(" + inner.text + ")", Run: run, Big: int64(1<<53 + 1), Bulk: strings.Repeat("x", n.variant/55*1100)}, nil
+	return product{Text: strings.TrimSuffix(at.name(n), at.alias) + "(" + inner.text + ")", Run: run, Big: int64(1<<53 + 1), Bulk: strings.Repeat("x", n.variant/55*1100)}, nil
 }
 
 func (a *attempt) learnStep(n *node, at spot, visit string, p product, err error) lesson {
@@ -219,9 +223,12 @@ func (a *attempt) learnStep(n *node, at spot, visit string, p product, err error
 }
 
 func (a *attempt) step(ctx context.Context, n *node, at spot) lesson {
+	if a.changed() && n.children == nil && n.variant%5 == 0 {
+		at.alias = " renamed"
+	}
 	var lessons []lesson
 	for try := 1; try <= n.count && a.reasonToReturn() == nil; try++ {
-		p, err := mcptasks.Step(ctx, at.name(n), func(ctx context.Context) (product, error) { return a.perform(ctx, n, at, try) })
+		p, err := a.tryStep(ctx, n, at, try)
 		lessons = append(lessons, a.learnStep(n, at, at.inTry(try).visit(n), p, err))
 		if err == nil {
 			break
@@ -230,11 +237,40 @@ func (a *attempt) step(ctx context.Context, n *node, at spot) lesson {
 	return together(lessons...)
 }
 
+// tryStep makes one try. Some steps panic instead of failing, and their handler recovers.
+func (a *attempt) tryStep(ctx context.Context, n *node, at spot, try int) (_ product, err error) {
+	defer func() {
+		switch value := recover().(type) {
+		case error:
+			err = fmt.Errorf("it panicked: %w", value)
+		case string:
+			err = errors.New("it panicked and said " + value)
+		}
+	}()
+	return mcptasks.Step(ctx, at.name(n), func(ctx context.Context) (product, error) {
+		p, err := a.perform(ctx, n, at, try)
+		switch {
+		case err == nil || a.over() || n.variant%7 > 2:
+		case n.variant%7 == 0:
+			panic(err.Error())
+		default:
+			panic(err)
+		}
+		return p, err
+	})
+}
+
+// changed reports whether the attempt runs the release that has other options and names.
+func (a *attempt) changed() bool { return a.world.Changes && a.process.release == 2 }
+
 // pause is the least between two tries of a Retry.
 const pause = 400 * time.Millisecond
 
 func (a *attempt) retry(ctx context.Context, n *node, at spot) lesson {
 	backoff := mcptasks.Backoff{Tries: n.count, First: pause, Timeout: n.timeout}
+	if a.changed() {
+		backoff = mcptasks.Backoff{Tries: 1 + (n.count+n.variant%2)%3, First: 2 * pause, Timeout: 3 * n.timeout}
+	}
 	p, err := mcptasks.Retry(ctx, at.name(n), backoff, func(ctx context.Context) (product, error) {
 		try := mcptasks.TryNumber(ctx)
 		if before := at.inTry(try - 1).visit(n); try > 1 && !a.over() {
@@ -285,7 +321,11 @@ func (a *attempt) race(ctx context.Context, n *node, at spot) lesson {
 func (a *attempt) sleep(ctx context.Context, n *node, at spot) lesson {
 	a.ledger.startClock(at.visit(n))
 	began := time.Now()
-	err := mcptasks.Sleep(ctx, fmt.Sprint("nap in lane ", at.lane), n.takes)
+	length := n.takes
+	if a.changed() {
+		length *= 3
+	}
+	err := mcptasks.Sleep(ctx, fmt.Sprint("nap in lane ", at.lane), length)
 	if took := time.Since(began); a.model != nil && took > n.takes {
 		a.ledger.failf("%s took %v with nothing wrong", at.visit(n), took)
 	}
@@ -352,7 +392,9 @@ func (a *attempt) await(ctx context.Context, n *node, at spot) lesson {
 	}
 	lessons := []lesson{a.inside(ctx, n, at)}
 	if n.timeout > 0 && n.variant%2 == 0 {
-		timeout = n.timeout
+		if timeout = n.timeout; a.changed() {
+			timeout *= 3
+		}
 	} else if n.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, n.timeout)

@@ -24,10 +24,25 @@ type settings struct {
 	After, ParkAfter, InputWait time.Duration
 	Places                      int
 	OnEnd                       bool
-	EndFailures                 int
+	// EndFaults are what befalls the first runs of each task's end function. With EndCulprit, every run of the first task's crashes.
+	EndFaults  []endFault
+	EndCulprit bool
+	// Changes lets the two releases differ in their options and in the names of the tool and of some steps.
+	Changes bool
+	// Skew is how far the store's clock is ahead of the processes'.
+	Skew time.Duration
 	// Careless handlers take any error for a step's own, and go on.
 	Careless bool
 }
+
+type endFault string
+
+const (
+	endFails   endFault = "fails"
+	endPanics  endFault = "panics"
+	endHangs   endFault = "hangs"
+	endCrashes endFault = "crashes"
+)
 
 // A node is one piece of a generated handler.
 type node struct {
@@ -121,11 +136,16 @@ func newPlan(seed uint64) *plan {
 	p := &plan{seed: seed, settings: settings{
 		Processes: pick(d, 1, 2, 2, 3), Encrypted: d.oneIn(6), PageBytes: pick(d, 1, 600, 1<<20, 1<<20),
 		After: d.millis(0, 0, 0, 0, 500), ParkAfter: d.millis(0, 0, 10, 500), InputWait: d.millis(0, 0, 0, 3000),
-		OnEnd: d.oneIn(2), EndFailures: pick(d, 0, 0, 1, 2), Careless: d.oneIn(3),
+		OnEnd: d.oneIn(2), Changes: d.oneIn(3), Skew: d.millis(0, 0, 0, 60_000, -60_000, 1500, -1500), Careless: d.oneIn(3),
 	}}
+	for range pick(d, 0, 0, 1, 2) {
+		p.EndFaults = append(p.EndFaults, pick(d, endFails, endFails, endFails, endPanics, endPanics, endCrashes, endCrashes, endCrashes, endCrashes, endHangs))
+	}
+	p.EndCulprit = p.After == 0 && d.oneIn(20)
 	tasks := pick(d, 1, 1, 1, 2)
 	if d.oneIn(6) {
-		p.Places, tasks = 1, 2
+		p.Places = pick(d, 1, 1, 2)
+		tasks = p.Places + 1
 	}
 	for range tasks {
 		p.programs = append(p.programs, &node{kind: sequence, children: d.some(2+d.IntN(4-tasks), 2)})

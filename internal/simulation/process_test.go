@@ -24,6 +24,7 @@ type process struct {
 	index int
 	// release is that of its code, which words some questions in its own way.
 	release int
+	tool    string
 	cable   *faulty.Store
 	tasks   *mcptasks.Manager
 	client  func() *mcptasks.Client
@@ -49,14 +50,19 @@ func newProcess(w *world, index int) *process {
 	opts := []mcptasks.ToolOption{
 		mcptasks.Resumable(), mcptasks.After(w.After), mcptasks.Concurrency(w.Places, 0), mcptasks.ToolLimits(mcptasks.Limits{InputWait: w.InputWait}),
 	}
-	if w.ParkAfter > 0 {
+	if p.tool = "tool"; w.Changes { // either may follow the other
+		names := []string{"tool", "renamed"}
+		p.tool, opts = names[p.release-1], append(opts, mcptasks.FormerNames(names[2-p.release]),
+			mcptasks.ToolLimits(mcptasks.Limits{InputWait: w.InputWait * time.Duration(p.release)}))
+	}
+	if w.ParkAfter > 0 && (!w.Changes || p.release == 1) {
 		opts = append(opts, mcptasks.ParkAfter(w.ParkAfter))
 	}
 	if w.OnEnd {
 		opts = append(opts, mcptasks.OnEnd(p.onEnd))
 	}
 	s := server.NewMCPServer("simulation", "1", mcptasks.WithTasks(p.tasks))
-	s.AddTools(p.tasks.Tool(mcp.NewTool("tool"), p.handle, opts...))
+	s.AddTools(p.tasks.Tool(mcp.NewTool(p.tool), p.handle, opts...))
 	p.client = sync.OnceValue(func() *mcptasks.Client {
 		c := mcptasks.NewClient(p.tasks.InProcess(s), client.WithProtocolVersion("2026-07-28"))
 		var hello mcp.InitializeRequest
@@ -92,6 +98,7 @@ func (p *process) handle(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallT
 	w.mu.Unlock()
 	a := &attempt{task: ctx.Value(taskKey{}).(*task), ctx: ctx, process: p}
 	a.ledger.notef("an attempt begins in %s", p)
+	w.checkPlaces(a)
 	defer func() { a.ledger.notef("the attempt in %s returns, with the cause %v", p, context.Cause(ctx)) }()
 	return a.handle()
 }

@@ -42,7 +42,7 @@ func simulate(t *testing.T, p *plan) {
 	var s story
 	synctest.Test(t, func(*testing.T) {
 		disturbed := run(p, &s, nil)
-		if len(s.failures) > 0 {
+		if len(s.failures) > 0 || p.Changes { // then the outcome depends on which release came to each decision
 			return
 		}
 		s.notef("the run without faults begins")

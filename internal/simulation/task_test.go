@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,9 @@ type task struct {
 
 	mu        sync.Mutex
 	cancelled bool
-	endRuns   []*endRun
+	// latest is its last attempt to begin. The world's lock guards it.
+	latest  *attempt
+	endRuns []*endRun
 }
 
 // An endRun is one call of the end function.
@@ -45,7 +48,7 @@ type endRun struct {
 
 func (t *task) submit(p *process) {
 	defer close(t.submitted)
-	handle, err := p.client().Submit(context.WithValue(t.world.ctx, taskKey{}, t), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "tool"}})
+	handle, err := p.client().Submit(context.WithValue(t.world.ctx, taskKey{}, t), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: p.tool}})
 	if err != nil {
 		t.ledger.failf("submit: %v", err)
 	}
@@ -127,16 +130,31 @@ func (t *task) cancel() {
 	}
 }
 
+var faultOfEnd = fault{Kind: crash, Lasts: time.Second}
+
+func (t *task) isCulprit() bool { return t.world.OnEnd && t.world.EndCulprit && t == t.world.tasks[0] }
+
 // onEnd is the tool's end function.
 func (t *task) onEnd(ctx context.Context, p *process, ended mcptasks.Task, steps map[string]json.RawMessage) error {
 	run := &endRun{status: ended.Status, steps: steps}
 	t.mu.Lock()
 	t.endRuns = append(t.endRuns, run)
-	fails := len(t.endRuns) <= t.world.EndFailures
+	var fault endFault
+	if n := len(t.endRuns); n <= len(t.world.EndFaults) {
+		fault = t.world.EndFaults[n-1]
+	}
 	t.mu.Unlock()
-	t.ledger.notef("the end function runs in %s with %d steps", p, len(steps))
-	if !async.Sleep(ctx, 200*time.Millisecond, nil) || fails || p.dead.Load() {
+	t.ledger.notef("the end function runs in %s with %d steps, and %s", p, len(steps), cmp.Or(fault, "works"))
+	switch {
+	case !async.Sleep(ctx, 200*time.Millisecond, nil) || p.dead.Load() || fault == endFails:
 		return errors.New("not now")
+	case t.isCulprit() || fault == endCrashes && t.id != "":
+		return t.world.strike(ctx, faultOfEnd, p, nil)
+	case fault == endPanics:
+		panic("not now")
+	case fault == endHangs:
+		<-ctx.Done()
+		return ctx.Err()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -148,6 +166,12 @@ func (t *task) onEnd(ctx context.Context, p *process, ended mcptasks.Task, steps
 func (t *task) checkEnd() {
 	if status := t.last.Status; status != mcp.TaskStatusCompleted && (status != mcp.TaskStatusCancelled || !t.cancelled) {
 		t.ledger.failf("the task is %s (%s): %s", status, t.last.Message, t.last.Reason)
+		return
+	}
+	if gaveUp := t.last.EndFunctionError != ""; gaveUp || t.isCulprit() {
+		if gaveUp != t.isCulprit() {
+			t.ledger.failf("the end function was given up: %v (%s)", gaveUp, t.last.EndFunctionError)
+		}
 		return
 	}
 	var finished []string

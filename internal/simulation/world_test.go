@@ -15,6 +15,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/faulty"
+	"github.com/mcptasks/mcptasks/internal/memstore"
 )
 
 // A world is one run of a plan: a store, the processes on it, and the faults that strike them.
@@ -45,7 +46,7 @@ type world struct {
 func run(p *plan, story *story, models []*task) []*task {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &world{plan: p, story: story, ctx: ctx, random: rand.New(rand.NewPCG(p.seed, 1))}
-	w.store = pager{mcptasks.NewMemoryStore(1 << 30), p.PageBytes}
+	w.store = pager{memstore.New(1<<30, func() time.Time { return time.Now().Add(p.Skew) }), p.PageBytes}
 	w.operator = mcptasks.New(w.options(w.store)...)
 	for i, program := range p.programs {
 		of := func(say func(string, ...any)) func(string, ...any) {
@@ -74,8 +75,8 @@ func run(p *plan, story *story, models []*task) []*task {
 	if models == nil {
 		w.unleash()
 	}
-	for began := time.Now(); !w.settled() && time.Since(began) < 10*time.Minute; {
-		time.Sleep(time.Second / 2)
+	for began := time.Now(); !w.settled() && time.Since(began) < 2*time.Hour; {
+		time.Sleep(max(time.Second/2, time.Since(began)/10))
 	}
 	for _, t := range w.tasks {
 		if t.id != "" {
@@ -111,7 +112,7 @@ func (w *world) options(store mcptasks.Store) []mcptasks.Option {
 	opts := []mcptasks.Option{
 		mcptasks.WithStore(store), mcptasks.WithLogger(slog.New(slog.DiscardHandler)),
 		mcptasks.WithOwner(func(context.Context) (string, error) { return "user", nil }),
-		mcptasks.WithLimits(mcptasks.Limits{Attempts: len(w.faults) + 2}),
+		mcptasks.WithLimits(mcptasks.Limits{Attempts: len(w.faults) + len(w.programs)*len(w.EndFaults) + 2}),
 	}
 	if w.Encrypted {
 		opts = append(opts, mcptasks.WithEncryption(make([]byte, 32)))
@@ -260,6 +261,31 @@ func (w *world) strike(ctx context.Context, f fault, p *process, call func() err
 		return err
 	}
 	return call()
+}
+
+// checkPlaces is told of each attempt. A task has its place from its first start until it ends or
+// parks, whatever happens to its processes. An attempt in one that has had trouble may be stale.
+func (w *world) checkPlaces(a *attempt) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if a.latest = nil; a.process.troubled.Load() || w.Places == 0 {
+		return
+	}
+	a.latest = a
+	holders := 0
+	for _, t := range w.tasks {
+		if t.latest == nil || errors.Is(context.Cause(t.latest.ctx), mcptasks.ErrParked) {
+			continue
+		}
+		rec, err := w.store.Get(w.ctx, "", mcptasks.TaskID(t.latest.ctx))
+		mayHaveParked := w.ParkAfter > 0 && rec.Phase != driver.PhaseHeld && t.latest.ctx.Err() != nil
+		if own, _ := w.store.Get(w.ctx, "", mcptasks.TaskID(a.ctx)); err == nil && rec.Tool == own.Tool && rec.Phase != driver.PhaseEnded && !mayHaveParked {
+			holders++
+		}
+	}
+	if holders > w.Places {
+		w.story.failf("%d tasks have begun and neither ended nor parked, under a limit of %d", holders, w.Places)
+	}
 }
 
 // checkEvents checks that each process told its hook of each task's turns in order.
