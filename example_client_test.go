@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -130,4 +131,21 @@ func ExampleTaskError() {
 		fmt.Println(ended.Task.Status, errors.Is(err, mcptasks.ErrCancelled))
 	}
 	// Output: cancelled true
+}
+
+func ExampleWatchOutput() {
+	s, tasks, stop := newServer()
+	defer stop()
+	s.AddTools(tasks.Tool(exportTool, func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		fmt.Fprintln(mcptasks.Output(ctx), "3 pages rendered")
+		return export(ctx, req)
+	}))
+	ctx, c := context.Background(), dial(tasks.InProcess(s))
+	defer c.Close()
+
+	ctx = mcptasks.WatchOutput(ctx, os.Stdout)
+	show(c.CallTool(ctx, exportCall))
+	// Output:
+	// 3 pages rendered
+	// report.pdf
 }
