@@ -84,9 +84,10 @@ func TestErasedTasksCannotBeRead(t *testing.T) {
 					id := live(t, s, []time.Duration{time.Hour, time.Hour, 0}[i%3])
 					mu.Lock()
 					defer mu.Unlock()
-					if i%3 == 0 {
+					switch i % 3 {
+					case 0:
 						kept = append(kept, id)
-					} else if i%3 == 1 {
+					case 1:
 						erased = append(erased, id)
 					}
 				})

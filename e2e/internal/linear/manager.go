@@ -128,7 +128,7 @@ func stepManager(t task, c call, got reply) (task, reply) {
 	case t.ended(): // the protocol acknowledges a late answer or cancel
 		return t, reply{refused: c.verb == complete}
 	case c.verb == answer:
-		t.marks = sortedMarks(append(strings.Fields(t.marks), c.mark))
+		t.marks = withMark(t.marks, c.mark)
 	case c.verb == cancel:
 		t.status, t.life, t.marks = mcp.TaskStatusCancelled, c.life, ""
 	case c.verb == complete:

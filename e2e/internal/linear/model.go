@@ -66,7 +66,8 @@ type task struct {
 	version int64
 	marks   string
 	life    lifetime
-	// Only a store shows the rest. Its journal has the marks of steps too.
+	// Only a store shows the rest. Its journal has the marks of steps too, as a set: no reply
+	// reveals their order at once, so the checker would try every one.
 	journal, outcome string
 	output           [callsPerClient]string
 }
@@ -93,7 +94,7 @@ func stepStore(t task, c call, got reply) (task, reply) {
 	case c.verb == renew:
 		return t, reply{version: t.version}
 	case c.verb == step:
-		t.journal += c.mark
+		t.journal = withMark(t.journal, c.mark)
 		return t, reply{}
 	case c.verb == write:
 		if !t.ended() && t.output[c.offset()] == "" {
@@ -121,7 +122,7 @@ func stepStore(t task, c call, got reply) (task, reply) {
 // after returns an unfinished task as a write leaves it.
 func (t task) after(c call) task {
 	t.version++
-	t.marks, t.journal = t.marks+c.mark, t.journal+c.mark
+	t.marks, t.journal = t.marks+c.mark, withMark(t.journal, c.mark)
 	switch c.verb {
 	case cancel:
 		t.status, t.life, t.outcome = mcp.TaskStatusCancelled, c.life, c.mark
@@ -130,6 +131,9 @@ func (t task) after(c call) task {
 	}
 	return t
 }
+
+// withMark adds to a set of marks.
+func withMark(set, mark string) string { return sortedMarks(append(strings.Fields(set), mark)) }
 
 // model makes a specification, which returns the right reply, into a model.
 func model[S comparable](start S, step func(S, call, reply) (S, reply)) porcupine.Model {

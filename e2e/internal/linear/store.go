@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -50,7 +51,7 @@ func callStore(ctx context.Context, store driver.Store, held driver.Lease, c cal
 	switch c.verb {
 	case journal:
 		entries, _, err := store.Journal(ctx, namespace, held.ID, 0, math.MaxInt)
-		return reply{marks: string(bytes.Join(entries, nil))}, err
+		return reply{marks: sortedMarks(strings.Fields(string(bytes.Join(entries, []byte(" ")))))}, err
 	case step:
 		err := store.AppendJournal(ctx, namespace, held.ID, held.Epoch, []byte(c.mark))
 		if errors.Is(err, driver.ErrNotHeld) {
