@@ -143,6 +143,16 @@ func TestUpgradeLeavesNothingInClear(t *testing.T) {
 	}
 }
 
+func TestNoConnectionUsesTheTemporaryDirectory(t *testing.T) {
+	const inMemory = 2
+	s := mustOpen(t, tempPath(t))
+	for _, conn := range []*statements{s.readers, s.writer.conn.statements} {
+		var setting int
+		require.NoError(t, conn.one(t.Context(), []any{&setting}, "PRAGMA temp_store"))
+		assert.Equal(t, inMemory, setting)
+	}
+}
+
 func TestPurgedSpaceIsReused(t *testing.T) {
 	const tasks = 2*deleteBatch + 10
 	s := mustOpen(t, tempPath(t))

@@ -18,7 +18,8 @@ const (
 	// private is the mode of a new file. SQLite gives its side files the same.
 	private fs.FileMode = 0o600
 
-	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
+	// No connection has temporary files, which Erase could not reach.
+	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000&_pragma=temp_store(MEMORY)"
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
 	// The upgrade relies on secure_delete, which zeroes whatever is freed.
