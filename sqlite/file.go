@@ -10,13 +10,16 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
 const (
 	// private is the mode of a new file. SQLite gives its side files the same.
 	private fs.FileMode = 0o600
 
-	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000"
+	// No connection has temporary files, which Erase could not reach.
+	readOptions = "mode=rw&_query_only=1&_busy_timeout=10000&_pragma=temp_store(MEMORY)"
 	// The writer has no busy timeout; see whileLocked. On macOS only fullfsync
 	// reaches the disk. The size limit shrinks the log after a large result.
 	// The upgrade relies on secure_delete, which zeroes whatever is freed.
@@ -26,8 +29,6 @@ const (
 	// writerCache is 4 MiB, as SQLite spells it.
 	writerCache = "-4096"
 )
-
-var errAccess = errors.New("this user must be able to read and write the file, its directory, and any -wal and -shm files")
 
 var errNotShared = errors.New("another process is using the file, and this system lacks the locks " +
 	"with which two could share it without losing tasks: stop the other first")
@@ -88,7 +89,7 @@ func checkWritable(ctx context.Context, path string) error {
 	return conn.Raw(func(driver any) error {
 		readOnly, err := driver.(interface{ IsReadOnly(string) (bool, error) }).IsReadOnly("main")
 		if readOnly {
-			return errAccess
+			return guard.ErrAccess
 		}
 		return err
 	})
