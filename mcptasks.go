@@ -31,6 +31,7 @@ type Manager struct {
 	bridge *bridge.Bridge
 
 	started sync.Once
+	ready   <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -97,8 +98,9 @@ func (m *Manager) Start() {
 	}
 	m.started.Do(func() {
 		m.server.Attach()
-		m.runner.Start()
+		m.ready = m.runner.Start()
 	})
+	<-m.ready
 }
 
 // Tool returns a tool, for the server's AddTools, whose calls run as tasks. The

@@ -99,15 +99,23 @@ func New(c Config) *Runner {
 	return r
 }
 
-// Start starts the background jobs.
-func (r *Runner) Start() {
-	ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
-	defer cancel()
-	r.SetClock(ctx, 0) // before any wait is timed by it
-	if !r.Store.Durable() {
-		r.survey.announce(ctx)
-	}
+// Start starts the background jobs, and returns a channel that is closed once this process knows the
+// store's time, or has tried for a second. No wait should be timed before that.
+func (r *Runner) Start() (ready <-chan struct{}) {
+	done := make(chan struct{})
+	r.Life.Loops.Go(func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
+		defer cancel()
+		if r.SetClock(ctx, 0); !r.Store.Durable() {
+			r.survey.announce(ctx)
+		}
+		r.startJobs()
+	})
+	return done
+}
 
+func (r *Runner) startJobs() {
 	r.keepRunning(r.Life.Alive, "watch for changes", r.Listen)
 	if r.config.Workers > 0 {
 		r.keepRunning(r.Life.Accepting, "dispatch tasks", r.dispatch)
