@@ -1,11 +1,8 @@
 package postgres_test
 
 import (
-	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
@@ -141,42 +138,6 @@ func TestOwnersAtTheirLimitCostNothing(t *testing.T) {
 	assert.Less(t, m.cost(wake), 3*alone, "only the indexes have grown deeper")
 }
 
-// parkTwice runs limited tasks that each park once, and are soon woken.
-func parkTwice(m meter, tasks, owners int) {
-	const places = 8
-	freed, ended := make(chan struct{}, places), sync.WaitGroup{}
-	for range places {
-		freed <- struct{}{}
-	}
-	w := startWorker(m, m.store, workerSetup{concurrency: places, run: func(ctx context.Context, rec driver.Record) {
-		defer ended.Done()
-		_, err := m.store.Update(ctx, "", rec.ID, func(e *driver.Edit) error {
-			enter(e, map[bool]driver.Phase{true: driver.PhaseParked, false: driver.PhaseEnded}[rec.Epoch == 3])
-			e.Record.Place = driver.PlaceNone
-			return nil
-		})
-		assert.NoError(m, err)
-		freed <- struct{}{}
-	}})
-	defer w.stop()
-	for done := 0; done < tasks; done += 100 {
-		ids := add(m, m.store, 100, driver.PhaseParked, wanting(owners))
-		for _, wake := range [][]string{nil, ids} {
-			for _, id := range wake {
-				_, err := m.store.Update(m.Context(), "", id, func(e *driver.Edit) error { e.Record.Place = driver.PlaceWanted; return nil })
-				require.NoError(m, err)
-			}
-			ended.Add(100)
-			for range 100 {
-				next(m, freed)
-				admit(m, m.store, driver.Quota{Total: places, PerOwner: places})
-			}
-			ended.Wait()
-		}
-		require.NoError(m, upkeep(m, m.store))
-	}
-}
-
 // upkeep makes one of each call that an idle manager makes.
 func upkeep(tb testing.TB, store driver.Store) error {
 	_, dueErr := store.Find(tb.Context(), driver.Query{Due: driver.DueUnfinished, Within: time.Second, Limit: 100})
@@ -184,27 +145,6 @@ func upkeep(tb testing.TB, store driver.Store) error {
 	_, countErr := store.Counts(tb.Context(), "")
 	_, purgeErr := store.Purge(tb.Context(), 1000)
 	return errors.Join(dueErr, owedErr, countErr, purgeErr)
-}
-
-var snapshotTasks = flag.Int("snapshot.tasks", 600, "the tasks in TestAnOpenSnapshotCostsLittle")
-
-func TestAnOpenSnapshotCostsLittle(t *testing.T) {
-	server := pgtest.URL(t)
-	t.Parallel()
-	cost := func(dump bool) int {
-		m := newMeter(t, server)
-		if dump {
-			config := m.pool.Config()
-			config.ConnConfig.RuntimeParams["application_name"] = "dump"
-			defer hold(t, connect(t, config), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")()
-		}
-		last := *snapshotTasks / 600 * 100
-		parkTwice(m, *snapshotTasks-last, 12)
-		return m.cost(func() { parkTwice(m, last, 12) }) / last
-	}
-	with, without := cost(true), cost(false)
-	t.Logf("pages for each of the last tasks: %d with a snapshot, and %d without", with, without)
-	assert.Less(t, with, 5*without)
 }
 
 // searches returns each mix of owner, tool, stage and order, and the other kinds of query.

@@ -24,6 +24,8 @@ const (
 	maxWrites = 16
 	// abandonedGrace is how long such a write may keep its place in the pool.
 	abandonedGrace = time.Second
+	// keepFor is how long a connection waits for the next write of a run.
+	keepFor = 100 * time.Millisecond
 )
 
 // The codes of the server's errors that the store acts on.
@@ -137,15 +139,18 @@ func (t *transaction) send(ctx context.Context) error {
 // commit is for other writes. It returns when ctx ends, but leaves them to finish; see write.
 func (t *transaction) commit(ctx context.Context) error {
 	done := make(chan error, 1)
-	go func() {
-		done <- t.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
-	}()
+	go func() { done <- t.write(ctx) }()
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// write is like commit, but waits for the server's answer. It is for the goroutine of a batcher.
+func (t *transaction) write(ctx context.Context) error {
+	return t.db.write(ctx, nil, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
 }
 
 // collect returns the rows of one statement.
@@ -161,20 +166,26 @@ func collect[T any](ctx context.Context, db *database, to pgx.RowToFunc[T], stat
 	return all, nil
 }
 
-// write gives f a connection, and a context that does not end.
+// write gives f a connection, and a context that does not end. If last is not nil, writes that follow
+// each other closely pass their connection on through it, while the pool has another to spare.
 //
 // To interrupt f, pgx would send a cancel request, which ends a commit's wait for a
 // synchronous standby and shows every reader what a fail-over would lose. Instead, soon
 // after ctx has ended the connection leaves the pool, and it is closed once the server
 // has answered or TCP has given up on it.
-func (db *database) write(ctx context.Context, f func(context.Context, *pgx.Conn) error) error {
+func (db *database) write(ctx context.Context, last *atomic.Pointer[pgxpool.Conn], f func(context.Context, *pgx.Conn) error) (err error) {
 	if err := db.writes.acquire(ctx); err != nil {
 		return fmt.Errorf("waiting behind %d writes that the database has not finished: %w", maxWrites, err)
 	}
 	defer db.writes.release()
-	pooled, err := db.pool.Acquire(ctx)
-	if err != nil {
-		return err
+	var pooled *pgxpool.Conn
+	if last != nil {
+		pooled = last.Swap(nil)
+	}
+	if pooled == nil {
+		if pooled, err = db.pool.Acquire(ctx); err != nil {
+			return err
+		}
 	}
 
 	conn, unending, answered := pooled.Conn(), context.WithoutCancel(ctx), make(chan struct{})
@@ -193,10 +204,23 @@ func (db *database) write(ctx context.Context, f func(context.Context, *pgx.Conn
 		_, _ = conn.Exec(unending, "ROLLBACK") // or else the pool discards the connection
 	}
 	close(answered)
-	if stop() {
+	if stop() && (err != nil || last == nil || !db.keep(pooled, last)) {
 		pooled.Release()
 	}
 	return db.followPrimary(err)
+}
+
+// keep leaves a connection in last, and soon gives it back to the pool unless it is then in use.
+func (db *database) keep(pooled *pgxpool.Conn, last *atomic.Pointer[pgxpool.Conn]) bool {
+	if stat := db.pool.Stat(); stat.AcquiredConns() == stat.MaxConns() || !last.CompareAndSwap(nil, pooled) {
+		return false
+	}
+	time.AfterFunc(keepFor, func() {
+		if last.CompareAndSwap(pooled, nil) {
+			pooled.Release()
+		}
+	})
+	return true
 }
 
 // followPrimary returns err. If that comes from a server which no longer takes writes, it

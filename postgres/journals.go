@@ -5,8 +5,6 @@ import (
 	"errors"
 	"math"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/mcptasks/mcptasks/driver"
 )
 
@@ -84,7 +82,7 @@ func (j *journals) sendAppends(ctx context.Context, namespace string, batch []*n
 	t := j.db.begin()
 	statement, args := newEntryTable.fill(appendEntries, batch, namespace, key(namespace))
 	t.each(statement, args, []any{&n}, func() { written = append(written, n) })
-	if err := j.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) }); err != nil {
+	if err := t.write(ctx); err != nil {
 		return err
 	}
 	for _, n := range written {

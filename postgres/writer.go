@@ -6,9 +6,11 @@ import (
 	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/mcptasks/mcptasks/driver"
 )
@@ -29,6 +31,9 @@ type writer struct {
 	recent recentRecords
 	// Writes that add or remove a job take several round trips, so they have batchers of their own.
 	creates, updates, createsWithJobs, updatesWithJobs batcher[*write]
+	// Each connection fills pages of its own, so jobs that go over one lie in order. While a
+	// snapshot is open River reads past every old job, and in that order it reads far fewer pages.
+	jobsConn atomic.Pointer[pgxpool.Conn]
 }
 
 func newWriter(db *database, reader *reader, queue *queue, places *places) *writer {
@@ -161,14 +166,14 @@ func (w *writer) try(ctx context.Context, r *write) (written bool, err error) {
 func (w *writer) send(ctx context.Context, _ string, batch []*write) error {
 	t := w.db.begin()
 	addWrites(t, batch, true)
-	return w.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
+	return t.write(ctx)
 }
 
 // sendWithJobs is like send, but also has River insert and delete jobs. Until the last round
 // trip, which commits, it has locked only its own tasks. So if this process freezes in
 // between, no other task waits for the server to end the transaction.
 func (w *writer) sendWithJobs(ctx context.Context, namespace string, batch []*write) error {
-	return w.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	return w.db.write(ctx, &w.jobsConn, func(ctx context.Context, conn *pgx.Conn) error {
 		first, last := w.db.beginLong(), &transaction{db: w.db}
 		turns := readTurns(first, batch)
 		addWrites(first, batch, false)
