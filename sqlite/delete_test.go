@@ -84,9 +84,10 @@ func TestErasedTasksCannotBeRead(t *testing.T) {
 					id := live(t, s, []time.Duration{time.Hour, time.Hour, 0}[i%3])
 					mu.Lock()
 					defer mu.Unlock()
-					if i%3 == 0 {
+					switch i % 3 {
+					case 0:
 						kept = append(kept, id)
-					} else if i%3 == 1 {
+					case 1:
 						erased = append(erased, id)
 					}
 				})
@@ -139,6 +140,16 @@ func TestUpgradeLeavesNothingInClear(t *testing.T) {
 		assert.Less(t, len(after), len(before)*11/10, "the upgrade must reuse the file's free pages")
 		assert.Equal(t, 150, number(t, s, "SELECT count(*) FROM tasks"))
 		assertIntact(t, s)
+	}
+}
+
+func TestNoConnectionUsesTheTemporaryDirectory(t *testing.T) {
+	const inMemory = 2
+	s := mustOpen(t, tempPath(t))
+	for _, conn := range []*statements{s.readers, s.writer.conn.statements} {
+		var setting int
+		require.NoError(t, conn.one(t.Context(), []any{&setting}, "PRAGMA temp_store"))
+		assert.Equal(t, inMemory, setting)
 	}
 }
 
