@@ -112,6 +112,7 @@ func BenchmarkReplicasTakeover(b *testing.B) {
 		{"terminate/tasks=1", 1, terminate, harness.Fixture},
 		{"terminate/tasks=1000", 1000, terminate, harness.Fixture},
 		{"terminate/tasks=10000", 10_000, terminate, harness.Fixture},
+		{"released/terminate/tasks=10000", 10_000, terminate, harness.ReleasedFixture},
 	} {
 		b.Run(fault.name, func(b *testing.B) {
 			database := newPostgresDatabase(b)

@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 )
 
@@ -147,7 +148,7 @@ func (c *cluster) subscribe(r replica, id string) (first harness.Task, end func(
 	}
 }
 
-func (c *cluster) record(id string) mcptasks.Record {
+func (c *cluster) record(id string) driver.Record {
 	c.Helper()
 	rec, err := c.store.Get(c.ctx, "", id)
 	require.NoError(c, err)
@@ -159,7 +160,7 @@ func (c *cluster) awaitResumed(id string, epoch int64) {
 	c.Helper()
 	c.until("the task is resumed", func() bool {
 		rec := c.record(id)
-		return rec.Phase == mcptasks.PhaseHeld && rec.Epoch > epoch
+		return rec.Phase == driver.PhaseHeld && rec.Epoch > epoch
 	})
 }
 

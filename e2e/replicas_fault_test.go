@@ -101,8 +101,7 @@ func TestReplicasUnderFaults(t *testing.T) {
 	load.verify()
 	assert.Zero(t, c.count("(SELECT FROM endings GROUP BY id HAVING count(*) > 1) twice"), "tasks that ended twice")
 	assert.Equal(t, c.count("mcptasks.tasks"), c.count("endings"), "each task must have ended once")
-	assert.Zero(t, c.count("mcptasks.river_job")+c.count("mcptasks.leases"), "jobs and leases left")
-	c.until("the quota is free", func() bool { return c.count("mcptasks.usage") == 0 })
+	assert.Zero(t, c.count("mcptasks.queue")+c.count("mcptasks.leases")+c.count("mcptasks.quotas WHERE used <> 0"), "what ended tasks have left")
 }
 
 // A faultLoad keeps tasks going through a balancer, and remembers what it was told.

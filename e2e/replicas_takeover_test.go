@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 )
 
@@ -26,9 +27,7 @@ func TestWorkOutlivesItsReplica(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			database := newPostgresDatabase(t)
 			t.Parallel()
-			c := newCluster(t, database, "-auth")
-			check(c)
-			assert.Zero(t, c.count("mcptasks.river_job"), "no job may be left")
+			check(newCluster(t, database, "-auth"))
 		})
 	}
 }
@@ -58,13 +57,13 @@ func replicaPaused(c *cluster) {
 	require.NoError(c, b.Update(c.ctx, id, approval(asking)))
 	c.await(b, id, "completed")
 	c.await(b, ordinary, "failed")
-	before := []mcptasks.Record{c.record(id), c.record(ordinary)}
+	before := []driver.Record{c.record(id), c.record(ordinary)}
 
 	require.NoError(c, a.Resume())
 	c.await(a, c.call(a, "slow_compute", harness.Args{"seconds": 1}), "completed")
 	require.NoError(c, a.Terminate())
 	assert.NotContains(c, a.Stderr(), "shutdown:", "a handler that had not stopped itself would outlast the shutdown")
-	assert.Equal(c, before, []mcptasks.Record{c.record(id), c.record(ordinary)}, "it must write nothing")
+	assert.Equal(c, before, []driver.Record{c.record(id), c.record(ordinary)}, "it must write nothing")
 	assert.Equal(c, []int{1, 2, 3}, c.performed()[id], "it must not act on the answer")
 }
 
@@ -75,7 +74,7 @@ func replicaKilledEveryTime(c *cluster) {
 		worker := c.start("-lease", "1s")
 		c.awaitResumed(id, epoch)
 		worker.Kill()
-		c.until("the lease lapses", func() bool { return c.record(id).Phase != mcptasks.PhaseHeld })
+		c.until("the lease lapses", func() bool { return c.record(id).Phase != driver.PhaseHeld })
 	}
 	assert.Contains(c, c.await(front, id, "failed").Error.Message, "5 attempts")
 }
@@ -85,7 +84,7 @@ func cancelledInTheQueue(c *cluster) {
 	id := c.call(a, "steps", harness.Args{"n": 2, "seconds": 0, "approve": true})
 	c.await(a, id, "input_required")
 	require.NoError(c, a.Terminate())
-	require.Equal(c, mcptasks.PhaseQueued, c.record(id).Phase, "a shutdown must hand the task over")
+	require.Equal(c, driver.PhaseQueued, c.record(id).Phase, "a shutdown must hand the task over")
 
 	undo := make(chan map[string]json.RawMessage, 1)
 	var tasks *mcptasks.Manager
@@ -103,13 +102,13 @@ func cancelledInTheQueue(c *cluster) {
 
 func queuedForAWorker(c *cluster) {
 	const calls, workers = 6, 2
-	front := c.start("-no-work")
+	front := c.start("-no-work", "-lease", "1s")
 	var ids []string
 	for range calls {
 		ids = append(ids, c.call(front, "steps", harness.Args{"n": 1, "seconds": 0}))
 	}
 	c.join(nil) // lacks the tool, so it must leave the tasks to others
-	c.until("jobs are declined", func() bool { return c.count("mcptasks.river_job WHERE metadata ? 'snoozes'") == calls })
+	c.until("they are found stranded", func() bool { return c.record(ids[calls-1]).Stage == driver.StageStranded })
 
 	var running atomic.Int64
 	proceed := make(chan struct{})
@@ -125,7 +124,7 @@ func queuedForAWorker(c *cluster) {
 	func() {
 		defer close(proceed)
 		c.until("the workers are busy", func() bool { return running.Load() == workers })
-		assert.Equal(c, calls-workers, c.count("mcptasks.tasks WHERE phase = 'queued'"))
+		c.until("the rest are queued", func() bool { return c.count("mcptasks.tasks WHERE phase = 'queued'") == calls-workers })
 	}()
 	for _, id := range ids {
 		assert.Equal(c, "done for ann", c.await(front, id, "completed").Result.Text())
