@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/dashboard"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/sqlite"
 )
 
@@ -37,7 +39,9 @@ func BenchmarkDashboard(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			sides := [2]http.Handler{dashboardOver(b, open(b), 10_000), dashboardOver(b, open(b), *dashboardRetained)}
+			sides := [2]http.Handler{dashboardOver(b, open(b), 10_000)}
+			early := time.Now().UTC().Add(2 * time.Second).Format(time.DateTime)
+			sides[1] = dashboardOver(b, open(b), *dashboardRetained)
 			for _, page := range []struct {
 				name, link string
 				rows       int
@@ -46,6 +50,8 @@ func BenchmarkDashboard(b *testing.B) {
 				{"oldest", "list?order=oldest&tool=tool0", 50},
 				{"failures", "list?stage=failures&owner=ann", 50},
 				{"none", "list?stage=unfinished&owner=bo&tool=tool1", 0},
+				{"until", "list?owner=ann&until=" + url.QueryEscape(early), 50},
+				{"short ID", "task?id=00000007", 0},
 				{"overview", "", 0},
 			} {
 				b.Run(page.name, func(b *testing.B) {
@@ -75,15 +81,20 @@ func dashboardOver(b *testing.B, store mcptasks.Store, n int) http.Handler {
 	for first := range writers {
 		writing.Go(func() {
 			for i := first; i < n && !b.Failed(); i += writers {
-				rec := mcptasks.Record{
-					ID: uuid.NewString(), Owner: []string{"user:ann", "user:bo"}[i%2], Tool: fmt.Sprint("tool", i%3),
-					Phase: mcptasks.PhaseEnded, Status: mcp.TaskStatusCompleted, Outcome: []byte("{}"),
-					Retention: 24 * time.Hour, DueAt: time.Now().Add(24 * time.Hour),
+				rec := driver.Record{
+					ID: fmt.Sprintf("%08x", i) + uuid.NewString()[8:], Owner: []string{"user:ann", "user:bo"}[i%2], Tool: fmt.Sprint("tool", i%3),
+					Phase: driver.PhaseOpen, Stage: driver.StageOpen, Status: mcp.TaskStatusWorking, Retention: 24 * time.Hour,
 				}
-				if i < writers {
-					rec.Status = mcp.TaskStatusFailed
-				}
-				_, err := store.Create(b.Context(), rec, nil, mcptasks.Quota{Total: n, PerOwner: n})
+				_, err := store.Create(b.Context(), rec, nil, driver.Quota{Total: n, PerOwner: n})
+				assert.NoError(b, err)
+				_, err = store.Update(b.Context(), "", rec.ID, func(e *driver.Edit) error {
+					r := &e.Record
+					r.Phase, r.Stage, r.Status, r.Outcome = driver.PhaseEnded, driver.StageSucceeded, mcp.TaskStatusCompleted, []byte("{}")
+					if r.UpdatedAt, r.ExpiresAt = e.Now, e.Now.Add(r.Retention); i < writers {
+						r.Stage, r.Status = driver.StageFailed, mcp.TaskStatusFailed
+					}
+					return nil
+				})
 				assert.NoError(b, err)
 			}
 		})

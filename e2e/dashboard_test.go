@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +17,7 @@ import (
 
 const (
 	rowIDs      = `[...document.querySelectorAll("tr[id^=task-]")].map(row => row.id.slice(5))`
+	shownID     = `document.querySelector(".id").innerText`
 	lastRefresh = `document.querySelector("main").dataset.read`
 )
 
@@ -33,19 +34,29 @@ func statusOf(t *testing.T, p *harness.Process, owner, id string) (string, error
 	return task.Status, err
 }
 
-// TestDashboard shares one browser, which is slow to start.
+// TestDashboard has one browser for each store, since that is slow to start.
 func TestDashboard(t *testing.T) {
 	t.Parallel()
-	b := harness.NewBrowser(t)
-	onCall(t, b)
-	reading(t, b)
+	for name, newStore := range map[string]func(*testing.T) string{
+		"sqlite":   func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "tasks.db") },
+		"postgres": func(t *testing.T) string { return newPostgresDatabase(t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, store := harness.NewBrowser(t), newStore(t)
+			onCall(t, b, store)
+			for _, part := range []func(*opsSite){repeating, searching, atPhoneWidth, reading} {
+				part(newOpsSite(t, b, store))
+			}
+		})
+	}
 }
 
 // onCall plays the engineer on call, with the mouse and the keyboard.
-func onCall(t *testing.T, b *harness.Browser) {
-	dir := t.TempDir()
-	database, effects := filepath.Join(dir, "tasks.db"), filepath.Join(dir, "effects")
-	p := harness.Fixture(t, "-auth", "-store", "sqlite:"+database, "-effects", effects)
+func onCall(t *testing.T, b *harness.Browser, store string) {
+	effects := filepath.Join(t.TempDir(), "effects")
+	p := harness.Fixture(t, "-auth", "-store", store, "-effects", effects)
+	defer p.Kill()
 	require.NoError(t, os.WriteFile(effects+".down", nil, 0o600))
 	const tenant = "acme-tenant"
 	stuck := startAs(t, p, tenant, "steps", harness.Args{"seconds": 3600})
@@ -78,20 +89,29 @@ func onCall(t *testing.T, b *harness.Browser) {
 	b.Follow("Rerun…")
 	b.Follow("Rerun the task")
 	b.See("through")
-	again := b.Eval(`document.querySelector(".id").innerText`)
+	again := b.Eval(shownID)
+
+	t.Log("Going back, and sending that again, leads to the same rerun.")
+	b.Back()
+	b.TabTo("main :is(button, .empty a)")
+	b.Submit()
+	assert.Equal(t, again, b.Eval(shownID))
+	b.Follow(failed)
+	b.Follow(again)
 	done, err := os.ReadFile(effects)
 	require.NoError(t, err)
-	assert.Contains(t, string(done), again+" 2\n")
+	assert.Equal(t, 1, strings.Count(string(done), again+" 2\n"))
 	assert.NotContains(t, string(done), again+" 1\n", "a finished step is reused")
 
 	t.Log("Delete the tenant.")
 	b.Follow(tenant)
 	b.Follow("Delete this owner’s tasks…")
+	b.See("This removes 5 tasks")
 	b.TabTo("[name=confirm]")
 	b.Type(tenant)
 	b.Submit()
-	b.See("Deleted 5 tasks.")
-	b.Follow("Clear")
+	b.See("Deleted 5 tasks")
+	b.Follow("Go to the list")
 	assert.Equal(t, waiting+","+othersFailure, b.Eval(rowIDs))
 	for _, id := range []string{stuck, failed, again} {
 		_, err := statusOf(t, p, tenant, id)
@@ -105,7 +125,7 @@ func onCall(t *testing.T, b *harness.Browser) {
 	}
 	fits()
 	b.Press("/")
-	b.Type(waiting)
+	b.Type(`"` + waiting[:8] + `" `)
 	b.Submit()
 	fits()
 	assert.Equal(t, "rgb(14, 17, 22)", b.Eval("getComputedStyle(document.body).backgroundColor"))
@@ -128,50 +148,6 @@ func onCall(t *testing.T, b *harness.Browser) {
 	metrics, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
 	assert.Regexp(t, `mcptasks_task_ended_total{error_type="failed",gen_ai_tool_name="gated",.*} 2\n`, string(metrics))
-	assert.Regexp(t, `mcp_server_operation_duration_seconds_count{gen_ai_tool_name="gated",mcp_method_name="tools/call",.*} 2\n`, string(metrics))
+	assert.Regexp(t, `mcp_server_operation_duration_seconds_count{gen_ai_operation_name="execute_tool",gen_ai_tool_name="gated",mcp_method_name="tools/call",.*} 2\n`, string(metrics))
 	assert.NotRegexp(t, tenant+"|globex|"+stuck, string(metrics))
-}
-
-// reading checks that a page keeps fresh without disturbing its reader.
-func reading(t *testing.T, b *harness.Browser) {
-	p := harness.Fixture(t, "-auth")
-	b.Screen(1280, 500, "light")
-	b.Open(p.Base + "/admin/tasks/list")
-	b.See("No tasks yet")
-	var ids []string
-	for range 30 {
-		ids = append(ids, startAs(t, p, "ann", "await_signal", nil))
-	}
-	b.TabTo("[name=tool]")
-	b.Type("half typed")
-	b.Until(rowIDs + ".length == 30")
-
-	t.Log("New rows above move neither the focus nor the reader's place.")
-	b.TabTo("#task-" + ids[12] + " a")
-	place := func() float64 {
-		top, err := strconv.ParseFloat(b.Eval("document.activeElement.getBoundingClientRect().top"), 64)
-		require.NoError(t, err)
-		return top
-	}
-	before := place()
-	require.NotEqual(t, "0", b.Eval("scrollY"))
-	for range 3 {
-		startAs(t, p, "bob", "await_signal", nil)
-	}
-	b.Until(rowIDs + ".length == 33")
-	assert.InDelta(t, before, place(), 2)
-	assert.Contains(t, b.Eval("document.activeElement.href"), ids[12])
-	assert.Equal(t, "half typed", b.Eval(`document.querySelector("[name=tool]").value`))
-
-	t.Log("What was unfolded stays so.")
-	b.Submit()
-	b.TabTo("#lane-signal-go summary")
-	b.Press("Enter")
-	b.Until(fmt.Sprintf("%s != %q", lastRefresh, b.Eval(lastRefresh)))
-	b.See("signal: going on")
-
-	t.Log("A page that cannot be refreshed stays, and says so.")
-	p.Kill()
-	b.See("The server does not answer. This page is as of")
-	b.See(ids[12])
 }

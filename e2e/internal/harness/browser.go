@@ -150,9 +150,23 @@ func (b *Browser) See(text string) {
 // leaving waits for the page that f leads to.
 func (b *Browser) leaving(f func()) {
 	b.t.Helper()
-	b.Eval("window.left = true")
+	mark := b.Eval("window.left = Math.random()") // a page that is gone back to may have kept its own
 	f()
-	b.Until("!window.left")
+	b.Until("window.left != " + mark)
+}
+
+// Back presses the back button.
+func (b *Browser) Back() {
+	b.t.Helper()
+	b.leaving(func() { b.Eval("setTimeout(() => history.back())") })
+}
+
+// Point rests the mouse on the first element that matches a CSS selector.
+func (b *Browser) Point(selector string) {
+	b.t.Helper()
+	var box struct{ X, Y float64 }
+	require.NoError(b.t, b.evaluate(fmt.Sprintf("document.querySelector(%q).getBoundingClientRect().toJSON()", selector), &box))
+	b.do("Input.dispatchMouseEvent", Args{"type": "mouseMoved", "x": box.X + 8, "y": box.Y + 8})
 }
 
 // Open goes to a URL.
