@@ -150,7 +150,7 @@ func planRerun(v *visit, c *confirmation) error {
 				c.say("The step %q was cut off, and may have had its effect. It runs again.", a.Name)
 			}
 		}
-		c.say("The new task reuses %s, with any answers and signals, and tries again what ended this one.", counted(finished, "finished step"))
+		c.say("The new task reuses what this one had finished (%s), with any answers and signals, and tries again what ended it.", counted(finished, "step"))
 	}
 	c.say("One new task is made, with the same owner and call, however often this is sent. This task stays as it is.")
 	return nil

@@ -104,7 +104,7 @@ func TestEachConfirmationSaysWhatWillHappen(t *testing.T) {
 			"cancel?id=" + waiting:   "This one task ends now",
 			"signal?id=" + waiting:   `The task waits for "go".`,
 			"delete?id=" + waiting:   "it is cancelled first. This one task is removed",
-			"rerun?id=" + hung:       `The step "hang" was cut off.* reuses 1 finished step,.* One new task is made`,
+			"rerun?id=" + hung:       `The step "hang" was cut off.* had finished \(1 step\),.* One new task is made`,
 			"rerun?id=" + undone:     "Owner ann The new task starts from the top",
 			"delete-owner?owner=ann": "This removes 153 tasks,.* first cancels 1 unfinished task.",
 		} {
