@@ -117,7 +117,7 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 	if !c.Resumable && (c.Limit != task.PlaceLimit{} || c.ParkAfter > 0) {
 		panic(fmt.Sprintf("mcptasks: tool %q has ParkAfter or Concurrency, and so must be Resumable", tool.Name))
 	}
-	if c.Resumable && !m.repo.Store.Durable() {
+	if c.Resumable && !m.repo.Durable() {
 		m.repo.Monitor.WarnOnce("a resumable tool cannot outlive the memory store; "+
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}

@@ -16,7 +16,7 @@ const PageBytes = 256 << 10
 // Append adds an entry to the journal of a task that is held at an epoch, or returns [driver.ErrNotHeld].
 func (r *Repo) Append(ctx context.Context, id string, epoch int64, entry []byte) error {
 	sealed := r.vault.seal(r.Namespace, id, "journal", entry)
-	return r.Do(ctx, "record a step", Timeout, func(ctx context.Context) error { return r.Store.AppendJournal(ctx, r.Namespace, id, epoch, sealed) })
+	return r.Do(ctx, "record a step", Timeout, func(ctx context.Context) error { return r.store.AppendJournal(ctx, r.Namespace, id, epoch, sealed) })
 }
 
 // A Page is some entries of a journal.
@@ -30,7 +30,7 @@ type Page struct {
 // repeat an earlier one; see [task.Entry.Key].
 func (r *Repo) Journal(ctx context.Context, id string, skip, maxBytes int, timeout time.Duration) (page Page, err error) {
 	raw, err := Call(ctx, r, "read a journal", timeout, func(ctx context.Context) (raw [][]byte, err error) {
-		raw, page.More, err = r.Store.Journal(ctx, r.Namespace, id, skip, maxBytes)
+		raw, page.More, err = r.store.Journal(ctx, r.Namespace, id, skip, maxBytes)
 		return raw, err
 	})
 	page.Entries = make([]task.Entry, len(raw))

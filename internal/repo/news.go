@@ -61,7 +61,7 @@ func (r *Repo) Publish(t *task.Task) { r.bus.publish(News{Change: t.Change(), Ta
 
 // Listen passes on the changes of every process, until ctx ends or the store fails.
 func (r *Repo) Listen(ctx context.Context) error {
-	return r.Store.Watch(ctx, r.Namespace, func(c driver.Change) { r.bus.publish(News{Change: c}) })
+	return r.store.Watch(ctx, r.Namespace, func(c driver.Change) { r.bus.publish(News{Change: c}) })
 }
 
 // count tells the monitor of an event.

@@ -41,11 +41,10 @@ type Repo struct {
 	Monitor *monitor.Monitor
 	Life    *async.Lifetime
 	// Process names this manager to others, and in its tasks' histories.
-	Process string
-	// Store is for the few calls that need no more than [Call].
-	Store     driver.Store
+	Process   string
 	Namespace string
 
+	store driver.Store
 	vault vault
 	clock clock
 	bus   bus
@@ -58,7 +57,7 @@ type Repo struct {
 func New(store driver.Store, namespace string, keys [][]byte, m *monitor.Monitor) *Repo {
 	host, _ := os.Hostname() // it is only for people to read
 	r := &Repo{
-		Monitor: m, Life: async.NewLifetime(), Store: store, Namespace: namespace,
+		Monitor: m, Life: async.NewLifetime(), store: store, Namespace: namespace,
 		Process: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6])),
 		vault:   newVault(keys), largeReads: make(async.Semaphore, 4),
 	}
@@ -124,7 +123,7 @@ func (r *Repo) Create(ctx context.Context, t *task.Task, journal [][]byte, quota
 	asked := time.Now()
 	timeout := Timeout + time.Duration(t.JournalBytes>>20)*time.Second/2 // a rerun brings a whole journal
 	rec, err := Call(ctx, r, "create a task", timeout, func(ctx context.Context) (driver.Record, error) {
-		return r.Store.Create(ctx, r.vault.record(t), r.vault.sealAll(&t.Record, "journal", journal), quota)
+		return r.store.Create(ctx, r.vault.record(t), r.vault.sealAll(&t.Record, "journal", journal), quota)
 	})
 	if errors.Is(err, driver.ErrExists) {
 		other := r.vault.task(rec)
@@ -157,7 +156,7 @@ func (r *Repo) Fetch(ctx context.Context, id string) (*task.Task, error) {
 	if !wire.IsTaskID(id) {
 		return nil, driver.ErrNotFound
 	}
-	rec, err := Call(ctx, r, "read a task", Timeout, func(ctx context.Context) (driver.Record, error) { return r.Store.Get(ctx, r.Namespace, id) })
+	rec, err := Call(ctx, r, "read a task", Timeout, func(ctx context.Context) (driver.Record, error) { return r.store.Get(ctx, r.Namespace, id) })
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +173,7 @@ func (r *Repo) Update(ctx context.Context, id string, edit task.Edit) (*task.Tas
 	u := update{repo: r, edit: edit, asked: time.Now()}
 	defer func() { u.expected.drop() }()
 	err := r.Do(ctx, "change a task", Timeout, func(ctx context.Context) error {
-		_, err := r.Store.Update(ctx, r.Namespace, id, u.apply)
+		_, err := r.store.Update(ctx, r.Namespace, id, u.apply)
 		if u.refusal != nil && errors.Is(err, u.refusal) && !errors.Is(err, u.task.Locked) {
 			return nil
 		}
@@ -254,7 +253,7 @@ func (r *Repo) Find(ctx context.Context, q driver.Query) iter.Seq2[*task.Task, e
 	q.Namespace = r.Namespace
 	return func(yield func(*task.Task, error) bool) {
 		for q := q; ; {
-			page, err := Call(ctx, r, "list tasks", Timeout, func(ctx context.Context) ([]driver.Record, error) { return r.Store.Find(ctx, q) })
+			page, err := Call(ctx, r, "list tasks", Timeout, func(ctx context.Context) ([]driver.Record, error) { return r.store.Find(ctx, q) })
 			if err != nil {
 				yield(nil, err)
 				return
@@ -296,7 +295,7 @@ func (r *Repo) List(ctx context.Context, q driver.Query, n int) (found []*task.T
 // Renew extends leases, and returns those that are still held.
 func (r *Repo) Renew(ctx context.Context, held []driver.Lease, lease, timeout time.Duration) ([]driver.Lease, error) {
 	renewed, err := Call(ctx, r, "renew leases", timeout, func(ctx context.Context) ([]driver.Lease, error) {
-		return r.Store.Renew(ctx, r.Namespace, held, lease)
+		return r.store.Renew(ctx, r.Namespace, held, lease)
 	})
 	for _, l := range renewed { // the version reveals an answer whose notification was lost
 		r.bus.publish(News{Change: driver.Change{ID: l.ID, Phase: driver.PhaseHeld, Epoch: l.Epoch, Version: l.Version}})
@@ -307,40 +306,58 @@ func (r *Repo) Renew(ctx context.Context, held []driver.Lease, lease, timeout ti
 // Purge deletes some expired tasks, and reports whether more may be left.
 func (r *Repo) Purge(ctx context.Context) (more bool, err error) {
 	const batch = 1000
-	n, err := Call(ctx, r, "purge tasks", Timeout, func(ctx context.Context) (int, error) { return r.Store.Purge(ctx, batch) })
+	n, err := Call(ctx, r, "purge tasks", Timeout, func(ctx context.Context) (int, error) { return r.store.Purge(ctx, batch) })
 	return n == batch, err
 }
 
 // Erase deletes ended tasks now.
 func (r *Repo) Erase(ctx context.Context, ids ...string) error {
-	return r.Do(ctx, "erase tasks", time.Minute, func(ctx context.Context) error { return r.Store.Erase(ctx, r.Namespace, ids) })
+	return r.Do(ctx, "erase tasks", time.Minute, func(ctx context.Context) error { return r.store.Erase(ctx, r.Namespace, ids) })
 }
 
 // Counts returns how many tasks there are of each tool in each stage.
 func (r *Repo) Counts(ctx context.Context) ([]driver.Count, error) {
-	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.Store.Counts(ctx, r.Namespace) })
+	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.store.Counts(ctx, r.Namespace) })
 }
 
 // Endings returns how many ended in each minute since a time.
 func (r *Repo) Endings(ctx context.Context, since time.Time) ([]driver.Count, error) {
-	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.Store.Endings(ctx, r.Namespace, since) })
+	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.store.Endings(ctx, r.Namespace, since) })
 }
+
+// Usage returns about how many bytes an owner's tasks take.
+func (r *Repo) Usage(ctx context.Context, owner string) (int64, error) {
+	return Call(ctx, r, "measure an owner's tasks", Timeout, func(ctx context.Context) (int64, error) { return r.store.Usage(ctx, r.Namespace, owner) })
+}
+
+// NextInLine returns the ID of the task that should take a place of its tool next, or "".
+func (r *Repo) NextInLine(ctx context.Context, tool string, perOwner int) (string, error) {
+	return Call(ctx, r, "find the next in line", Timeout, func(ctx context.Context) (string, error) {
+		return r.store.NextInLine(ctx, r.Namespace, tool, perOwner)
+	})
+}
+
+// Dispatch is [driver.store.Dispatch]. Like Listen it lasts, so its caller deals with its error.
+func (r *Repo) Dispatch(ctx context.Context, w driver.Worker) error { return r.store.Dispatch(ctx, w) }
+
+// Durable reports whether tasks outlast the process.
+func (r *Repo) Durable() bool { return r.store.Durable() }
 
 // Announce tells other processes which tools this one can run, for a time.
 func (r *Repo) Announce(ctx context.Context, tools []string, ttl time.Duration) error {
 	return r.Do(ctx, "announce this process", Timeout, func(ctx context.Context) error {
-		return r.Store.Announce(ctx, r.Namespace, driver.Process{Name: r.Process, Tools: tools}, ttl)
+		return r.store.Announce(ctx, r.Namespace, driver.Process{Name: r.Process, Tools: tools}, ttl)
 	})
 }
 
 // Processes returns those that have announced themselves.
 func (r *Repo) Processes(ctx context.Context) ([]driver.Process, error) {
-	return Call(ctx, r, "list processes", Timeout, func(ctx context.Context) ([]driver.Process, error) { return r.Store.Processes(ctx, r.Namespace) })
+	return Call(ctx, r, "list processes", Timeout, func(ctx context.Context) ([]driver.Process, error) { return r.store.Processes(ctx, r.Namespace) })
 }
 
 // Alone reports whether the tasks would go with this manager: they are in memory, and no other uses them.
 func (r *Repo) Alone() bool {
-	if r.Store.Durable() {
+	if r.store.Durable() {
 		return false
 	}
 	processes, _ := r.Processes(context.Background()) // to be wrong this way only makes a shutdown wait

@@ -23,7 +23,7 @@ var (
 
 func (r *Runner) dispatch(ctx context.Context) error {
 	w := driver.Worker{Namespace: r.Namespace, Concurrency: r.config.Workers, Lease: r.Term.Base, Run: r.resume, Tools: r.runnable}
-	if err := r.Store.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
+	if err := r.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	return r.queue.Dispatch(ctx, w)

@@ -126,7 +126,7 @@ func (e *ender) offer(t *task.Task) {
 func (e *ender) work(key string, p *party) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for first := true; len(p.waiting) > 0 && (first || !e.Life.Stopping() || !e.Store.Durable()); first = false {
+	for first := true; len(p.waiting) > 0 && (first || !e.Life.Stopping() || !e.Durable()); first = false {
 		id := p.waiting[0]
 		p.waiting, e.known[id] = p.waiting[1:], false
 		e.mu.Unlock()

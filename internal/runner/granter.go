@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"sync"
 
@@ -68,9 +67,7 @@ func (g *granter) serve(tool string, l *line) {
 // grant hands out one place, and reports whether there may be more to do.
 func (g *granter) grant(tool string) (more bool, _ error) {
 	_, policy := g.config.Tools.Find(tool)
-	id, err := repo.Call(g.Life.Accepting, g.Repo, "find the next in line", repo.Timeout, func(ctx context.Context) (string, error) {
-		return g.Store.NextInLine(ctx, g.Namespace, tool, policy.Limit.Quota().PerOwner)
-	})
+	id, err := g.NextInLine(g.Life.Accepting, tool, policy.Limit.Quota().PerOwner)
 	if id == "" {
 		return false, err
 	}

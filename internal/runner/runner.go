@@ -107,7 +107,7 @@ func (r *Runner) Start() (ready <-chan struct{}) {
 		defer close(done)
 		ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
 		defer cancel()
-		if r.SetClock(ctx, 0); !r.Store.Durable() {
+		if r.SetClock(ctx, 0); !r.Durable() {
 			r.survey.announce(ctx)
 		}
 		r.startJobs()

@@ -48,7 +48,7 @@ func (s *survey) run() {
 			}
 		}
 	}
-	if !s.Store.Durable() { // other managers ask whether this one is there; see repo.Alone
+	if !s.Durable() { // other managers ask whether this one is there; see repo.Alone
 		<-s.Life.Alive.Done()
 	}
 	if s.announced {
@@ -69,7 +69,7 @@ func (s *survey) look(ctx context.Context, tools []string) (queued bool) {
 	s.SetClock(ctx, time.Minute)
 	counts, err := s.Counts(ctx)
 	queued = err != nil || slices.ContainsFunc(counts, func(c driver.Count) bool { return c.Stage == driver.StageQueued })
-	if queued && err == nil || !s.Store.Durable() {
+	if queued && err == nil || !s.Durable() {
 		s.announce(ctx)
 	}
 	others := sync.OnceValues(func() ([]driver.Process, error) { return s.Processes(ctx) })

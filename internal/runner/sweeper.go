@@ -140,7 +140,7 @@ func (s *sweeper) lapseAll(due []*task.Task, crowd bool) bool {
 // purge asks a database seldom, so that an idle one costs little. It stops after a tick, so that
 // no lapse is kept waiting, and then goes on at the next.
 func (s *sweeper) purge(round int) {
-	for began := time.Now(); round%5 == 4 || !s.Store.Durable() || s.behind; {
+	for began := time.Now(); round%5 == 4 || !s.Durable() || s.behind; {
 		if s.behind, _ = s.Purge(s.Life.Accepting); !s.behind || time.Since(began) >= s.tick {
 			return
 		}

@@ -188,6 +188,22 @@ func TestTasksWhoseKeyIsLostHoldNoPlace(t *testing.T) {
 	}
 }
 
+func TestCancellingWithoutTheKeyDestroysNoStep(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			return unless(cmp.Or(f.effect(ctx, "charge"), linger(ctx, time.Hour)), "done")
+		}
+		r := f.add(mcptasks.WithEncryption(make([]byte, 32)))
+		id := r.p.start("work", nil)
+		pass(0)
+		require.NoError(t, f.add().tasks.Cancel(t.Context(), id))
+		steps, err := r.tasks.Steps(t.Context(), id)
+		require.NoError(t, err)
+		assert.Contains(t, steps, "charge")
+	})
+}
+
 func TestOneRuleFindsATasksTool(t *testing.T) {
 	bubble(t, "though a stub keeps its old name", func(t *testing.T) {
 		c, g := newCluster(t), &gauge{}
@@ -285,5 +301,10 @@ func TestAWrappedStoreLosesNothing(t *testing.T) {
 		r.p.call("sleep", nil)
 		pass(0)
 		requireRefusal(t, r.p.call("sleep", nil), limitCode, "bytes stored for one owner")
+
+		_, err := r.tasks.DeleteOwner(t.Context(), "ann")
+		require.NoError(t, err)
+		pass(time.Minute)
+		r.p.start("sleep", nil) // no call is refused on an old figure
 	})
 }

@@ -148,6 +148,17 @@ func TestTheModelWaitsForTheFirstOfSeveral(t *testing.T) {
 	})
 }
 
+func TestOtherTasksThatAskMakeNoWaitSpin(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		_, p := newTalkativeWorld(t)
+		arguments, other := advised(t, callPlainly(p, "ask", nil)), outlast(p, "ask", nil)
+		arguments["otherTaskIds"], arguments["seconds"] = []string{other}, 20
+		began := time.Now()
+		assert.Contains(t, callPlainly(p, "wait_for_task", arguments).text(), "Task "+other+" is waiting for input")
+		assert.Equal(t, 20*time.Second, time.Since(began))
+	})
+}
+
 func TestTheModelCanTellItsTasksApart(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		store := mcptasks.NewMemoryStore(1 << 20)

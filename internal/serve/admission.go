@@ -32,11 +32,12 @@ type admission struct {
 	// doubtful holds the IDs of tasks that are being withdrawn.
 	doubtful sync.Map
 
-	// measured holds the owners whose bytes have been asked for since a time, and over those whose
-	// last figure was past the limit.
-	mu             sync.Mutex
-	since          time.Time
-	measured, over map[string]bool
+	// measured holds the owners whose bytes have been asked for since a time, and over says when
+	// each was found to be past the limit.
+	mu       sync.Mutex
+	since    time.Time
+	measured map[string]bool
+	over     map[string]time.Time
 }
 
 // errJoined says that a call follows an earlier task, and so must not run.
@@ -215,33 +216,40 @@ func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.
 }
 
 // checkUsage holds an owner to its limit of bytes in a database. It goes by figures that it fetches
-// in the background, so that no call waits for one.
+// in the background, so that no call waits for one, but refuses only on a fresh figure.
 func (ad *admission) checkUsage(owner string) error {
-	if owner == "" || !ad.Store.Durable() { // the memory store has a limit of its own
+	if owner == "" || !ad.Durable() { // the memory store has a limit of its own
 		return nil
 	}
 	ad.mu.Lock()
-	defer ad.mu.Unlock()
 	if time.Since(ad.since) >= usageAge {
 		ad.since, ad.measured = time.Now(), nil
 	}
-	if !ad.measured[owner] {
-		async.Put(&ad.measured, owner, true)
+	measured := ad.measured[owner]
+	async.Put(&ad.measured, owner, true)
+	found, over := ad.over[owner]
+	ad.mu.Unlock()
+
+	if over && time.Since(found) >= usageAge {
+		over = ad.measure(owner)
+	} else if !measured {
 		ad.Life.Loops.Go(func() { ad.measure(owner) })
 	}
-	if ad.over[owner] {
+	if over {
 		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, ad.limits.OwnerBytes)
 	}
 	return nil
 }
 
-func (ad *admission) measure(owner string) {
-	ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.Timeout)
-	defer cancel()
-	bytes, err := ad.Store.Usage(ctx, ad.Namespace, owner)
+// measure reports whether an owner is past its limit.
+func (ad *admission) measure(owner string) bool {
+	bytes, err := ad.Usage(ad.Life.Accepting, owner)
+	over := err == nil && bytes >= ad.limits.OwnerBytes // the create itself reports a store that is down
 	ad.mu.Lock()
 	defer ad.mu.Unlock()
-	if delete(ad.over, owner); err == nil && bytes >= ad.limits.OwnerBytes { // the create itself reports a store that is down
-		async.Put(&ad.over, owner, true)
+	delete(ad.over, owner)
+	if over {
+		async.Put(&ad.over, owner, time.Now())
 	}
+	return over
 }

@@ -52,6 +52,11 @@ func (r *reply) advice(cancelTool string, others []*task.Task) *mcp.CallToolResu
 	if len(others) > 0 {
 		text += fmt.Sprintf(" None of the other %d has finished.", len(others))
 	}
+	for _, other := range others {
+		if other.Status == mcp.TaskStatusInputRequired {
+			text += fmt.Sprintf(" Task %s is waiting for input from the user, and gets it only while it is the taskId.", other.ID)
+		}
+	}
 	if r.printed.End() > r.printed.Start {
 		text += " Its new output follows." + r.skipped()
 	}

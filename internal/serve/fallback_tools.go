@@ -136,10 +136,9 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	if guest {
 		w.guest = defaultOwner(ctx, c.conn)
 	}
-	for _, other := range append(others, t) {
-		if c.giveID(other); other != t { // it may have come from a list
-			w.others = append(w.others, other.ID)
-		}
+	w.others = others
+	for _, named := range append(others, t) {
+		c.giveID(named) // it may have come from a list
 	}
 	began := time.Now()
 	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
@@ -151,11 +150,11 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	switch {
 	case w.returned != nil:
 		return w.inputRequired(), nil
-	case !t.Ended() && w.first == nil && c.endsWith(c.conn):
+	case !t.Ended() && w.finishedOther == nil && c.endsWith(c.conn):
 		return nil, task.ErrShuttingDown
-	case w.first != nil: // the reply is about that one
-		others = append(slices.DeleteFunc(others, func(other *task.Task) bool { return other.ID == w.first.ID }), t)
-		return c.report(ctx, w.first, 0, others, seen)
+	case w.finishedOther != nil: // the reply is about that one
+		others = append(slices.DeleteFunc(others, func(other *task.Task) bool { return other.ID == w.finishedOther.ID }), t)
+		return c.report(ctx, w.finishedOther, 0, others, seen)
 	}
 	return c.report(ctx, t, seen, others, 0)
 }

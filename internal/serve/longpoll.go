@@ -41,9 +41,10 @@ type longPoll struct {
 	// which cannot go on without the answers.
 	maker, mustAnswer bool
 
-	// others are tasks whose end or question ends the wait too, and first is the one that did.
-	others []string
-	first  *task.Task
+	// others are further tasks, as they were when the wait began. It ends when one of them has, or has
+	// begun to ask a question, and that one is then finishedOther.
+	others        []*task.Task
+	finishedOther *task.Task
 
 	// timed is set if the request ends on time, for the client to make another.
 	timed  bool
@@ -74,7 +75,11 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	reader := w.Reader(t.ID)
 	defer reader.Close()
 	w.timed = patience <= task.MaxDuration
-	watcher := w.Watch(append([]string{t.ID}, w.others...)...)
+	watched := []string{t.ID}
+	for _, other := range w.others {
+		watched = append(watched, other.ID)
+	}
+	watcher := w.Watch(watched...)
 	defer watcher.Close()
 	defer w.conn.Waiting()()
 	timeUp := time.Now().Add(min(patience, task.MaxDuration))
@@ -91,7 +96,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	}()
 
 	w.status = t.Status
-	for first, stale := true, w.others; ; first = false {
+	for first, stale := true, watched; ; first = false {
 		released := w.released(t.ID)
 		if w.endsWith(w.conn) { // the caller could not come back, so it stays for as long as there is hope
 			timeUp = time.Now().Add(task.MaxDuration)
@@ -124,19 +129,19 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 			return t, ctx.Err()
 		}
 		if stale = watcher.Changed(); len(stale) == 0 {
-			stale = w.others
+			stale = watched
 		}
 	}
 }
 
 // lookAtOthers reads those of some tasks that are among the others, and reports whether one ends the wait.
 func (w *longPoll) lookAtOthers(ctx context.Context, ids []string) bool {
-	for _, id := range w.others {
-		if !slices.Contains(ids, id) {
+	for _, before := range w.others {
+		if !slices.Contains(ids, before.ID) {
 			continue
 		}
-		if t, err := w.Read(ctx, id); err == nil && t.Status != mcp.TaskStatusWorking {
-			w.first = t
+		if t, err := w.Read(ctx, before.ID); err == nil && (t.Ended() || t.Status == mcp.TaskStatusInputRequired && t.Status != before.Status) {
+			w.finishedOther = t
 			return true
 		}
 	}

@@ -272,10 +272,13 @@ func Deliver(s Signal, once bool, limit int) Transition {
 	}
 }
 
-// Cancel ends a task for its client or for the server, even one whose state cannot be read.
+// Cancel ends a task for its client or for the server. One whose state cannot be read keeps its
+// journal, since a process with its encryption key may have use for that.
 func Cancel(by string) EditFunc {
 	return func(d *Draft) error {
-		d.Locked = nil
+		if d.Locked != nil {
+			d.Locked, d.HasSteps = nil, true
+		}
 		return End(Cancellation(by)).Apply(d)
 	}
 }
