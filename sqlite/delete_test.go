@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,16 +31,17 @@ func allBytes(t *testing.T, path string) (all string) {
 	return all
 }
 
-// occurring returns which of some strings of one length are in a text.
+// occurring looks in a text for the keys of a map, which are of one length. It returns a key's value
+// for each time that it finds the key.
 func occurring(text string, wanted map[string]string) (found []string) {
-	seen := map[string]bool{}
-	for first := range wanted {
-		for i := 0; i+len(first) <= len(text); i++ {
-			if name, ok := wanted[text[i:i+len(first)]]; ok && !seen[name] {
-				seen[name], found = true, append(found, name)
-			}
+	var length int
+	for key := range wanted {
+		length = len(key)
+	}
+	for i := 0; i+length <= len(text); i++ {
+		if value, ok := wanted[text[i:i+length]]; ok {
+			found = append(found, value)
 		}
-		break
 	}
 	return found
 }
@@ -98,8 +100,9 @@ func TestErasedTasksCannotBeRead(t *testing.T) {
 
 				file := allBytes(t, path)
 				assert.False(t, strings.Contains(file, "private"), "no content may be in clear")
-				assert.ElementsMatch(t, kept, occurring(file, secrets), "only the secrets of the tasks that are kept may be found")
-				t.Logf("%d of %d erased IDs are still in unused parts of pages", len(occurring(file, asSet(erased))), len(erased))
+				assert.Equal(t, slices.Sorted(slices.Values(kept)), slices.Sorted(slices.Values(occurring(file, secrets))),
+					"only the secrets of the tasks that are kept may be found, and none may have a second copy")
+				t.Logf("unused parts of pages have %d copies of the %d erased IDs", len(occurring(file, asSet(erased))), len(erased))
 			}
 			assertIntact(t, s)
 		})
@@ -201,6 +204,24 @@ func TestOtherWritesGoOnWhileALargeTaskIsErased(t *testing.T) {
 	})
 }
 
+func TestAnotherProcessWritesWhileALargeTaskIsErased(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := tempPath(t)
+		s, other := mustOpen(t, path), mustOpen(t, path)
+		large, rec := largeTask(t, s), mustCreate(t, s)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		// The bubble's clock stands still while s works, so the other only tries again if s pauses.
+		errs := together(t, s, func() error { return s.Erase(t.Context(), "", []string{large.ID}) }, func() error {
+			wg.Go(func() {
+				mustUpdate(t, other, rec.ID, func(*driver.Edit) { assert.NotZero(t, number(t, other, "SELECT count(*) FROM output")) })
+			})
+			return nil
+		})
+		assert.Equal(t, []error{nil, nil}, errs)
+	})
+}
+
 func TestDeletionThatWasCutOffIsFinished(t *testing.T) {
 	for name, finish := range map[string]func(*Store, driver.Record) error{
 		"by Purge": func(s *Store, _ driver.Record) error { _, err := s.Purge(t.Context(), 1); return err },
@@ -274,7 +295,7 @@ func TestEraseDuringABackupFailsUntilRepeated(t *testing.T) {
 		stop()
 		traffic.Wait()
 		assert.Less(t, waited, time.Since(start)/4, "other writes must have most of the time")
-		assert.Len(t, occurring(allBytes(t, path), secrets), 1)
+		assert.NotEmpty(t, occurring(allBytes(t, path), secrets))
 
 		require.NoError(t, reader.Close())
 		require.NoError(t, s.Erase(t.Context(), "", nil))

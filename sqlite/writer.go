@@ -27,6 +27,8 @@ type writer struct {
 	committed atomic.Pointer[chan struct{}]
 	// nextYield is when the writer may yield again; see yield.
 	nextYield time.Time
+	// lastWasFull says whether the last transaction reached its limit of time or bytes.
+	lastWasFull bool
 }
 
 // A write is one caller's part of a transaction.
@@ -110,7 +112,16 @@ func (w *writer) run() {
 		if first := w.await(); first != nil {
 			w.commit(first, true)
 			w.log.trim()
+			w.letOthersIn()
 		}
+	}
+}
+
+// letOthersIn pauses after a long transaction, such as a part of a large deletion. Other processes
+// only try the lock now and then, and would seldom hit the moment between two of those.
+func (w *writer) letOthersIn() {
+	if w.lastWasFull {
+		time.Sleep(lockRetry * 3 / 2)
 	}
 }
 
@@ -170,7 +181,7 @@ func (w *writer) repeat(batch []*write) {
 
 // attempt returns the writes that it took, and an error if it made none of them.
 func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) {
-	batch = []*write{first}
+	batch, w.lastWasFull = []*write{first}, false
 	err = transact(w.life, w.conn, lockTimeout, func(tx *transaction) error {
 		if err := checkNotUpgraded(tx); err != nil {
 			return err
@@ -193,6 +204,7 @@ func (w *writer) attempt(first *write, shared bool) (batch []*write, err error) 
 				batch = append(batch, next)
 			}
 		}
+		w.lastWasFull = tx.full()
 		return nil
 	})
 	return batch, err
