@@ -36,7 +36,10 @@ func ExampleManager_Rerun() {
 	}
 
 	show(c.Wait(ctx, newID))
-	fmt.Println(must(tasks.DeleteOwner(ctx, "acme")), "deleted")
+
+	deleted, err := tasks.DeleteOwner(ctx, "acme") // or tasks.Delete(ctx, id)
+
+	fmt.Println(must(deleted, err), "deleted")
 	// Output:
 	// true
 	// rerunnable: true

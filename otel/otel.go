@@ -1,16 +1,20 @@
 // Package otel reports what a [mcptasks.Manager] does as OpenTelemetry metrics.
 //
-//	mcptasks.task.started          counter    gen_ai.tool.name
-//	mcptasks.task.ended            counter    gen_ai.tool.name, mcptasks.task.stage, error.type
-//	mcptasks.task.duration         histogram  the same
-//	mcptasks.task.queue.duration   histogram  gen_ai.tool.name
-//	mcptasks.task.takeovers        counter    gen_ai.tool.name
-//	mcptasks.step.retries          counter    gen_ai.tool.name
-//	mcptasks.tasks                 gauge      gen_ai.tool.name, mcptasks.task.stage
-//	mcptasks.store.duration        histogram  mcptasks.store.operation, error.type
-//	mcptasks.store.errors          counter    mcptasks.store.operation
-//	mcp.server.operation.duration  histogram  mcp.method.name, gen_ai.operation.name, gen_ai.tool.name,
-//	                                          error.type, rpc.response.status_code
+//	mcptasks.task.started          counter    tasks created, by tool
+//	mcptasks.task.ended            counter    tasks ended, by tool, stage and error
+//	mcptasks.task.duration         histogram  the time from their creation, by the same
+//	mcptasks.task.queue.duration   histogram  how long a task was ready before a worker took it, by tool
+//	mcptasks.task.takeovers        counter    tasks taken from a process that had stopped, by tool
+//	mcptasks.step.retries          counter    failures of a step that will be tried again, by tool
+//	mcptasks.tasks                 gauge      tasks in the store now, by tool and stage
+//	mcptasks.store.duration        histogram  calls of the store, by mcptasks.store.operation and error
+//	mcptasks.store.errors          counter    those that failed, by mcptasks.store.operation
+//	mcp.server.operation.duration  histogram  tasks/* requests, and each tools/call that may become a task
+//
+// The tool is gen_ai.tool.name, the stage mcptasks.task.stage, and the error error.type.
+// The last metric follows the semantic conventions for MCP. It has mcp.method.name, for a
+// call also the tool and gen_ai.operation.name, and for a JSON-RPC error
+// rpc.response.status_code. It has error.type unless the mistake was the client's.
 //
 // The gauge is read from the store, so every replica reports the same: take the
 // maximum over replicas. The others count what one process did: take the sum. Counters
