@@ -28,9 +28,13 @@ var dashboardRetained = flag.Int("dashboard.retained", 1_000_000, "ended tasks i
 // BenchmarkDashboard reports the time of each page beside many ended tasks as a multiple
 // of that beside 10,000, taking turns between the two so that noise cancels.
 func BenchmarkDashboard(b *testing.B) {
+	var databases []string
 	for name, open := range map[string]func(*testing.B) mcptasks.Store{
-		"memory":   func(*testing.B) mcptasks.Store { return mcptasks.NewMemoryStore(1 << 40) },
-		"postgres": func(b *testing.B) mcptasks.Store { return openPostgres(b, newPostgresDatabase(b)) },
+		"memory": func(*testing.B) mcptasks.Store { return mcptasks.NewMemoryStore(1 << 40) },
+		"postgres": func(b *testing.B) mcptasks.Store {
+			databases = append(databases, newPostgresDatabase(b))
+			return openPostgres(b, databases[len(databases)-1])
+		},
 		"sqlite": func(b *testing.B) mcptasks.Store {
 			store, err := sqlite.Open(b.Context(), filepath.Join(b.TempDir(), "tasks.db"))
 			require.NoError(b, err)
@@ -42,6 +46,10 @@ func BenchmarkDashboard(b *testing.B) {
 			sides := [2]http.Handler{dashboardOver(b, open(b), 10_000)}
 			early := time.Now().UTC().Add(2 * time.Second).Format(time.DateTime)
 			sides[1] = dashboardOver(b, open(b), *dashboardRetained)
+			for ; len(databases) > 0; databases = databases[1:] { // as autovacuum would have, had the tasks come over a day
+				_, err := connectPostgres(b, databases[0]).Exec(b.Context(), "VACUUM")
+				require.NoError(b, err)
+			}
 			for _, page := range []struct {
 				name, link string
 				rows       int
@@ -77,6 +85,7 @@ func BenchmarkDashboard(b *testing.B) {
 // failed, so that a page that scanned for them would show it.
 func dashboardOver(b *testing.B, store mcptasks.Store, n int) http.Handler {
 	const writers = 500
+	began := time.Now()
 	var writing sync.WaitGroup
 	for first := range writers {
 		writing.Go(func() {
@@ -84,6 +93,7 @@ func dashboardOver(b *testing.B, store mcptasks.Store, n int) http.Handler {
 				rec := driver.Record{
 					ID: fmt.Sprintf("%08x", i) + uuid.NewString()[8:], Owner: []string{"user:ann", "user:bo"}[i%2], Tool: fmt.Sprint("tool", i%3),
 					Phase: driver.PhaseOpen, Stage: driver.StageOpen, Status: mcp.TaskStatusWorking, Retention: 24 * time.Hour,
+					CreatedAt: began, UpdatedAt: began,
 				}
 				_, err := store.Create(b.Context(), rec, nil, driver.Quota{Total: n, PerOwner: n})
 				assert.NoError(b, err)
