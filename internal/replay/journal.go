@@ -236,6 +236,9 @@ func (j *journal) wrote(e *task.Entry, size int) {
 	if e.Step != nil || e.Wait != nil || e.End != nil {
 		j.lastKey = e.Key()
 	}
+	if e.Note != nil {
+		async.Put(&j.found, e.Key(), &foundEntry{Entry: e})
+	}
 }
 
 // lastEntry returns the key of the handler's last entry, and whether this attempt has yet to get that far.

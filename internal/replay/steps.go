@@ -195,6 +195,21 @@ func encodeStep(ctx context.Context, name string, do StepFunc) (data []byte, uns
 	return data, unseen, err
 }
 
+// Note records a value under a key that has none, for a step that must not simply begin again
+// after a crash. It fails if the task is no longer this attempt's.
+func (r *Replay) Note(key, value string) error {
+	return r.record(&task.Entry{Note: &task.Note{Key: key, Value: value}})
+}
+
+// Noted returns the value that any attempt has given a key, or "".
+func (r *Replay) Noted(key string) (string, error) {
+	e, err := r.journal.peek("note " + key)
+	if e == nil {
+		return "", err
+	}
+	return e.Note.Value, nil
+}
+
 // mayBegin keeps a step from starting in a task that is no longer this attempt's.
 func (r *Replay) mayBegin(ctx context.Context) error {
 	if err := r.Lease.confirm(r.ctx); err != nil {

@@ -91,6 +91,19 @@ func From(ctx context.Context) *Attempt {
 	return s.Attempt
 }
 
+// Context returns the attempt's own, which ends whatever its handler has made of it.
+func (a *Attempt) Context() context.Context { return a.ctx }
+
+// Deadline returns when the task's run time is over, by the store's clock. Zero is never.
+func (a *Attempt) Deadline() time.Time {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.deadline
+}
+
+// Runner returns the one that runs the attempt.
+func (a *Attempt) Runner() *Runner { return a.runner }
+
 // advance raises the state, and reports whether it was lower.
 func (a *Attempt) advance(to attemptState) bool {
 	a.mu.Lock()
@@ -228,10 +241,7 @@ func (a *Attempt) endSpan(last *task.Task) {
 
 // tick does what needs no exact time.
 func (a *Attempt) tick() {
-	a.mu.Lock()
-	late := task.Reached(a.deadline, a.runner.Now())
-	a.mu.Unlock()
-	if late {
+	if task.Reached(a.Deadline(), a.runner.Now()) {
 		a.stop(task.ErrTimedOut, task.TimeOut)
 	}
 	a.session.Collect()

@@ -99,6 +99,10 @@ func New(c Config) *Runner {
 	return r
 }
 
+// Chores are the background jobs of packages that a program may or may not import. Each adds its
+// own in init. Every runner calls it once for a function, which it then calls at each tick.
+var Chores []func(*Runner) func()
+
 // Start starts the background jobs.
 func (r *Runner) Start() {
 	ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
@@ -114,6 +118,9 @@ func (r *Runner) Start() {
 	}
 	for _, job := range []func(){r.renewer.run, (&sweeper{Runner: r}).run, r.alarms.run, r.survey.run, r.probation.run, r.ender.run, orphans{r}.run} {
 		r.Life.Loops.Go(job)
+	}
+	for _, chore := range Chores {
+		r.everyTick(chore(r))
 	}
 	r.everyTick(func() { r.Term.Measure(r.tick) })
 	r.everyTick(func() { // so that no attempt needs a timer

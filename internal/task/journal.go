@@ -21,6 +21,7 @@ type Entry struct {
 	Wait    *Wait      `json:"wait,omitempty"`
 	End     *Ending    `json:"end,omitempty"`
 	Verdict *Verdict   `json:"verdict,omitempty"`
+	Note    *Note      `json:"note,omitempty"`
 	Signal  *Signal    `json:"signal,omitempty"`
 	Attempt *Attempt   `json:"attempt,omitempty"`
 	History []Activity `json:"history,omitempty"`
@@ -42,6 +43,8 @@ func (e *Entry) Key() string {
 		return "reply " + e.Reply.Key
 	case e.Verdict != nil:
 		return "verdict " + e.Verdict.Of + e.Verdict.Target
+	case e.Note != nil:
+		return "note " + e.Note.Key
 	case e.Signal != nil:
 		return "signal " + e.Signal.ID
 	}
@@ -129,6 +132,12 @@ type Verdict struct {
 	Of     string `json:"of"`
 	Target string `json:"target"`
 	Is     bool   `json:"is"`
+}
+
+// A Note is what a step in flight leaves for later attempts. No history shows it, and no rerun copies it.
+type Note struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
 }
 
 // A Reply closes a question, with an answer or the reason for having none.
