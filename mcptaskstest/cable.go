@@ -58,6 +58,14 @@ func (c cable) Update(ctx context.Context, namespace, id string, edit func(*driv
 	return rec, err
 }
 
+func (c cable) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {
+	if c.process.dead.Load() {
+		return errDead
+	}
+	defer c.site.stir()
+	return c.Store.AppendOutput(ctx, namespace, chunks)
+}
+
 func (c cable) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) ([][]byte, bool, error) {
 	if c.process != c.site.front { // which reads during a write, to find the place
 		defer c.site.takeTurn()()

@@ -14,7 +14,8 @@
 // to the same end wherever its process dies.
 //
 // A test runs in a bubble of [testing/synctest], where time passes only while every
-// goroutine is blocked. So make its mocks inside it, and use no real network.
+// goroutine is blocked. So make its mocks inside it, and use no real network. A program
+// that package commands runs is real, and while it runs fake time keeps step with real time.
 package mcptaskstest
 
 import (
@@ -28,12 +29,14 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/pacer"
 )
 
 // A Server runs the calls of one run of a test. Use it on the test's goroutine.
 type Server struct {
 	t    *testing.T
 	opts []mcptasks.Option
+	pace *pacer.Pacer
 	// crashAt is the place after which a process dies, or empty.
 	crashAt string
 	tasks   []*Task
@@ -45,7 +48,7 @@ type Server struct {
 // JoinBy and Concurrency have no effect.
 func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts ...mcptasks.ToolOption) *Task {
 	s.t.Helper()
-	p := plan{t: s.t, handler: handler, opts: s.opts, toolOpts: opts, crashAt: s.crashAt}
+	p := plan{t: s.t, handler: handler, opts: s.opts, toolOpts: opts, crashAt: s.crashAt, pace: s.pace}
 	if len(s.tasks) > 0 {
 		p.label = fmt.Sprintf(" in call %d", len(s.tasks)+1)
 	}
@@ -59,7 +62,11 @@ func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts 
 // its run time is over.
 func Run(t *testing.T, test func(*testing.T, *Server), opts ...mcptasks.Option) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, &Server{t: t, opts: opts}) })
+	pace := pacer.New()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(pace.Finish)
+		test(t, &Server{t: t, opts: opts, pace: pace})
+	})
 }
 
 // RunWithCrashes is [Run], and then runs test again for each step, each failure of

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/pacer"
 )
 
 const toolName = "tool"
@@ -29,6 +30,7 @@ type plan struct {
 	handler  server.ToolHandlerFunc
 	opts     []mcptasks.Option
 	toolOpts []mcptasks.ToolOption
+	pace     *pacer.Pacer
 	// label tells a later call's places and steps from those of the first.
 	label, crashAt string
 	// shaken gives the handler a shaky context.
@@ -82,9 +84,9 @@ func (s *site) newProcess(workers int) *process {
 	p.server = server.NewMCPServer("mcptaskstest", "1", mcptasks.WithTasks(p.tasks))
 	handler := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		p.running.Store(&ctx)
-		given := ctx
+		given := s.pace.In(ctx)
 		if s.shaken {
-			given = shaky{ctx}
+			given = shaky{given}
 		}
 		result, err := s.handler(given, req)
 		if ctx.Err() == nil && (err != nil || !result.NeedsInput()) {
@@ -136,13 +138,17 @@ func (s *site) stop() {
 	s.stopping.Wait()
 }
 
-// wrote is told of each write. If that took the task past the place to crash at, it
-// returns once another process has been started.
-func (s *site) wrote(rec driver.Record, journalGrew bool) {
+func (s *site) stir() {
 	select {
 	case s.changed <- struct{}{}:
 	default:
 	}
+}
+
+// wrote is told of each write. If that took the task past the place to crash at, it
+// returns once another process has been started.
+func (s *site) wrote(rec driver.Record, journalGrew bool) {
+	s.stir()
 	if rec.Phase == driver.PhaseEnded || !s.note(rec, journalGrew) {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/runner"
 )
 
 // patience is the most time that a method skips while it waits for something.
@@ -85,9 +86,9 @@ func (task *Task) Cancel() {
 	task.must(task.Manager().Cancel(context.Background(), task.id))
 }
 
-// Skip lets time pass.
+// Skip lets time pass. A command that is running really gets up to a second of it.
 func (task *Task) Skip(d time.Duration) {
-	time.Sleep(d)
+	task.site.pace.Skip(d)
 	synctest.Wait()
 }
 
@@ -106,6 +107,30 @@ func (task *Task) Steps() map[string]json.RawMessage {
 	steps, err := task.Manager().Steps(context.Background(), task.id)
 	task.must(err)
 	return steps
+}
+
+// Output returns all that is kept of what the task has written to [mcptasks.Output] so far.
+func (task *Task) Output() string {
+	task.t.Helper()
+	ctx, tasks := context.Background(), task.Manager()
+	if running := task.site.current().running.Load(); running != nil {
+		runner.From(*running).FlushOutput(*running) // or else the last half second would be missing
+	}
+	var text strings.Builder
+	for from := int64(0); ; {
+		part, err := tasks.ReadOutput(ctx, task.id, from)
+		if task.must(err); part.Next <= from {
+			return text.String()
+		}
+		text.WriteString(part.Text)
+		from = part.Next
+	}
+}
+
+// WaitForOutput skips time until the task's output holds some text, such as a command's first line.
+func (task *Task) WaitForOutput(text string) {
+	task.t.Helper()
+	task.until(fmt.Sprintf("the output %q", text), func(mcptasks.Task) bool { return strings.Contains(task.Output(), text) })
 }
 
 // Wait skips time, at most 100 days, until the task has ended, and returns it.
