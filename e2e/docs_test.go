@@ -32,7 +32,7 @@ func readAll(t *testing.T, patterns ...string) map[string]string {
 func TestCodeInTheManualIsAnExample(t *testing.T) {
 	words := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	var examples []string
-	for _, source := range readAll(t, "example*_test.go", "*/example_test.go", "e2e/cmd/builds/*.go") {
+	for _, source := range readAll(t, "example*_test.go", "*/example_test.go", "e2e/cmd/builds/*.go", "e2e/cmd/runtests/*.go") {
 		examples = append(examples, words(source))
 	}
 	blocks := regexp.MustCompile("(?s)```go\r?\n(.*?)```")
