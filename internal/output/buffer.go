@@ -19,8 +19,8 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// chunkBytes is the most output in a chunk.
-const chunkBytes = 256 << 10
+// chunkBytes is the most output in a chunk, and bookmarkRoom is enough for what usually follows that.
+const chunkBytes, bookmarkRoom = 256 << 10, 1 << 10
 
 // A bookmark follows the bytes in each chunk of a resumable task, and tells a later attempt where
 // the writers had got to. Its JSON is a stored format.
@@ -110,7 +110,9 @@ func (b *Buffer) add(p []byte, source string) {
 			b.mark.Sources[source] += int64(n)
 		}
 		if len(b.open) == size {
-			b.cut(true)
+			if b.cut(true); b.open == nil { // a flood would otherwise copy each chunk many times as it grows
+				b.open = make([]byte, 0, size+bookmarkRoom)
+			}
 		}
 		b.schedule(len(b.full) > 0)
 	}
@@ -118,15 +120,18 @@ func (b *Buffer) add(p []byte, source string) {
 
 // cut closes the open chunk, if there is one. Only a chunk that has to wait may spill.
 func (b *Buffer) cut(maySpill bool) {
-	if len(b.open) == 0 {
+	f, size, data := b.flusher, int64(len(b.open)), b.open
+	if b.open = nil; size == 0 {
 		return
 	}
-	f, size, data := b.flusher, int64(len(b.open)), b.open
+	if cap(data) > 2*len(data)+bookmarkRoom { // the memory store would keep all of it
+		data = bytes.Clone(data)
+	}
 	if b.resumable && (b.mark.After != "" || len(b.mark.Sources) > 0) {
 		data = append(data, wire.Encode(b.mark)...)
 	}
 	c := &chunk{Chunk: f.repo.SealChunk(b.id, driver.Chunk{Offset: b.end - size, Size: size, Data: data})}
-	b.open, b.full = nil, append(b.full, c)
+	b.full = append(b.full, c)
 	if kept := f.spill.keep(c, maySpill); !kept {
 		b.full = b.full[:len(b.full)-1]
 	}
@@ -275,7 +280,7 @@ func (r Relay) Add(ctx context.Context, p []byte) {
 		b.add(p, r.name)
 	}
 	b.mu.Unlock()
-	b.await(ctx, b.Size()-8*chunkBytes)
+	b.await(ctx, b.Size()-memoryBytes/2)
 }
 
 // Skip passes over the source's next n bytes, which readers are told were dropped.

@@ -11,7 +11,7 @@ import (
 const (
 	// Chunks that wait for the store go to disk once they take up memoryBytes. If there is no disk for
 	// them, they are dropped past mostMemoryBytes.
-	memoryBytes, mostMemoryBytes = 4 << 20, 256 << 20
+	memoryBytes, mostMemoryBytes = 2 << 20, 256 << 20
 	// slotBytes is the room for one chunk in the file, with its bookmark and its seal.
 	slotBytes = chunkBytes + 64<<10
 )
