@@ -105,6 +105,8 @@ func check(cmd *exec.Cmd) error {
 		return errors.New("it has a context or a Cancel of its own; make it with exec.Command, and give the context to Run")
 	case cmd.Stdout != nil, cmd.Stderr != nil:
 		return errors.New("leave Stdout and Stderr nil: both go to the task's output")
+	case cmd.Stdin == os.Stdin:
+		return errors.New("it cannot have the server's own Stdin, which may carry the protocol")
 	case len(cmd.ExtraFiles) > 0:
 		return errors.New("ExtraFiles cannot be passed on; give it their paths")
 	case cmd.WaitDelay < 0:

@@ -118,6 +118,7 @@ func TestWhatCannotWorkIsRefused(t *testing.T) {
 		"already been started":    {Path: "/bin/sh", Process: &os.Process{}},
 		"leave Stdout":            {Path: "/bin/sh", Stdout: io.Discard},
 		"Stderr nil":              {Path: "/bin/sh", Stderr: io.Discard},
+		"the server's own Stdin":  {Path: "/bin/sh", Stdin: os.Stdin},
 		"ExtraFiles":              {Path: "/bin/sh", ExtraFiles: []*os.File{os.Stdin}},
 		"SysProcAttr":             {Path: "/bin/sh", SysProcAttr: &syscall.SysProcAttr{Setpgid: true}},
 		"WaitDelay is negative":   {Path: "/bin/sh", WaitDelay: -1},
@@ -147,7 +148,7 @@ func TestInputThatNeverEndsGivesWayToTheContext(t *testing.T) {
 // aTree is a script with a child, a grandchild whose parent has gone, and on Linux a daemon. The
 // script notes SIGTERM, and the child ignores it.
 func aTree() string {
-	script := `trap 'echo gently; touch asked; exit' TERM
+	script := `trap ': > asked; exit' TERM
 		stay sh -c 'trap "" TERM; touch stubborn; exec sleep 300'; await stubborn; (stay sleep 300); `
 	if runtime.GOOS == "linux" {
 		script += `stay setsid sh -c 'trap "" TERM; touch daemon; exec sleep 300'; await daemon; `

@@ -40,7 +40,7 @@ func list(dir string) (names []string) {
 	if err != nil {
 		return nil
 	}
-	defer syscall.Close(fd) //nolint:errcheck // it was only read
+	defer syscall.Close(fd)
 	var buffer [8192]byte
 	for {
 		n, _ := syscall.ReadDirent(fd, buffer[:])

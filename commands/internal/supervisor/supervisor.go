@@ -13,7 +13,7 @@ import (
 const (
 	// Name is what a list of processes shows.
 	Name = "mcptasks-supervisor"
-	// Variable, in the environment, makes the binary a supervisor. Its value is the binary's path.
+	// Variable makes the binary a supervisor, if it is in the environment. Its value is the binary's path.
 	Variable = "MCPTASKS_SUPERVISOR"
 	// detached is its value in the second of the two processes that it takes to leave the server.
 	detached = "detached"
