@@ -31,6 +31,7 @@ type Manager struct {
 	bridge *bridge.Bridge
 
 	started sync.Once
+	ready   <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -97,8 +98,9 @@ func (m *Manager) Start() {
 	}
 	m.started.Do(func() {
 		m.server.Attach()
-		m.runner.Start()
+		m.ready = m.runner.Start()
 	})
+	<-m.ready
 }
 
 // Tool returns a tool, for the server's AddTools, whose calls run as tasks. The
@@ -115,7 +117,7 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 	if !c.Resumable && (c.Limit != task.PlaceLimit{} || c.ParkAfter > 0) {
 		panic(fmt.Sprintf("mcptasks: tool %q has ParkAfter or Concurrency, and so must be Resumable", tool.Name))
 	}
-	if c.Resumable && !m.repo.Store.Durable() {
+	if c.Resumable && !m.repo.Durable() {
 		m.repo.Monitor.WarnOnce("a resumable tool cannot outlive the memory store; "+
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}
