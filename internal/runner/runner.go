@@ -99,6 +99,10 @@ func New(c Config) *Runner {
 	return r
 }
 
+// Chores are the background jobs of packages that a program may or may not import. Each adds its
+// own in init. Every runner calls it once for a function, which it then calls at each tick.
+var Chores []func(*Runner) func()
+
 // Start starts the background jobs, and returns a channel that is closed once this process knows the
 // store's time, or has tried for a second. No wait should be timed before that.
 func (r *Runner) Start() (ready <-chan struct{}) {
@@ -122,6 +126,9 @@ func (r *Runner) startJobs() {
 	}
 	for _, job := range []func(){r.renewer.run, (&sweeper{Runner: r}).run, r.alarms.run, r.survey.run, r.probation.run, r.ender.run, orphans{r}.run} {
 		r.Life.Loops.Go(job)
+	}
+	for _, chore := range Chores {
+		r.everyTick(chore(r))
 	}
 	r.everyTick(func() { r.Term.Measure(r.tick) })
 	r.everyTick(func() { // so that no attempt needs a timer
