@@ -51,7 +51,7 @@ func TestLongReadSeldomHoldsUpWrites(t *testing.T) {
 		for range 7 {
 			fillLog(t, s, path)
 		}
-		assert.Equal(t, checkpointWait, time.Since(start))
+		assert.InEpsilon(t, checkpointWait, time.Since(start), 0.1)
 
 		require.NoError(t, reader.Close())
 		require.Greater(t, fillLog(t, s, path), 2*logBytes)

@@ -17,6 +17,9 @@
 // others know at once if it has died. On the BSDs, whose locks cannot make sharing
 // safe, one process at a time has the file.
 //
+// What a task holds is encrypted with a key of its own that is in the same file. That hides
+// nothing, but it lets deleting the task make every stray copy of it unreadable.
+//
 // Other code in the process may read the file and those beside it. If the file or
 // its -wal or -shm file is removed or replaced, the store fails every later write.
 package sqlite

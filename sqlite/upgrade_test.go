@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -249,11 +250,11 @@ func TestOpenOutwaitsAnUpgradeByAnotherProcess(t *testing.T) {
 type cancelledLater struct {
 	context.Context
 	cancel context.CancelFunc
-	asks   int
+	asks   atomic.Int64
 }
 
 func (c *cancelledLater) Err() error {
-	if c.asks--; c.asks < 0 {
+	if c.asks.Add(-1) < 0 {
 		c.cancel()
 	}
 	return c.Context.Err()
@@ -264,7 +265,9 @@ func TestInterruptedUpgradeLeavesTheOldFile(t *testing.T) {
 	old, tasks := fillOldFile(t, path)
 	for asks := 0; ; asks++ {
 		ctx, cancel := context.WithCancel(t.Context())
-		s, err := Open(&cancelledLater{ctx, cancel, asks}, path)
+		later := &cancelledLater{Context: ctx, cancel: cancel}
+		later.asks.Store(int64(asks))
+		s, err := Open(later, path)
 		cancel()
 		if err == nil {
 			require.Greater(t, asks, 3, "the upgrade must heed its context")
