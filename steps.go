@@ -42,20 +42,7 @@ func replayOf(ctx context.Context) *replay.Replay {
 // interface, the task fails and says so. A panic is recorded too, and raised again in each attempt:
 // as such an error if it was one, and otherwise as its text.
 func Step[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
-	value, _, err := step(ctx, name, do, nil)
-	return value, err
-}
-
-func step[T any](ctx context.Context, name string, do func(context.Context) (T, error), retry func(error) bool) (value T, again bool, err error) {
-	if err := task.CheckName("mcptasks: a step's name", name); err != nil {
-		return value, false, Permanent(err)
-	}
-	r := replayOf(ctx)
-	data, again, err := r.Step(ctx, name, func(ctx context.Context) (any, error) { return do(ctx) }, retry)
-	if err == nil {
-		err = r.Decode(data, &value, task.KindStep, name)
-	}
-	return value, again, err
+	return tryStep(ctx, name, Backoff{Tries: 1}, func(ctx context.Context, _ int) (T, error) { return do(ctx) })
 }
 
 // A Backoff says how [Retry] tries a step. A field left zero takes its default.
@@ -80,25 +67,34 @@ func Retry[T any](ctx context.Context, name string, b Backoff, do func(context.C
 	if b.Tries < 0 || b.First < 0 || b.Max < 0 || b.Timeout < 0 {
 		return value, fmt.Errorf("mcptasks: the Backoff of step %q has a negative field: %+v", name, b)
 	}
-	tries, first := cmp.Or(b.Tries, 5), cmp.Or(b.First, time.Second)
-	longest := min(cmp.Or(b.Max, max(5*time.Minute, first)), task.MaxDuration)
-	bounded := func(ctx context.Context) (T, error) {
+	return tryStep(ctx, name, b, func(ctx context.Context, try int) (T, error) {
 		if b.Timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, b.Timeout)
 			defer cancel()
 		}
-		return do(ctx)
+		return do(context.WithValue(ctx, tryKey{}, try))
+	})
+}
+
+// tryStep is both Step and Retry, since an earlier release may have run a step as the other.
+func tryStep[T any](ctx context.Context, name string, b Backoff, do func(context.Context, int) (T, error)) (value T, err error) {
+	if err := task.CheckName("mcptasks: a step's name", name); err != nil {
+		return value, Permanent(err)
 	}
+	r, tries, first := replayOf(ctx), cmp.Or(b.Tries, 5), cmp.Or(b.First, time.Second)
+	longest := min(cmp.Or(b.Max, max(5*time.Minute, first)), task.MaxDuration)
 	for try := 1; ; try++ {
-		value, again, err := step(context.WithValue(ctx, tryKey{}, try), name, bounded, func(err error) bool {
-			return try < tries && !exact.HintIn(err).Permanent
-		})
+		data, again, err := r.Step(ctx, name, func(ctx context.Context) (any, error) { return do(ctx, try) },
+			func(err error) bool { return try < tries && !exact.HintIn(err).Permanent })
+		if err == nil {
+			err = r.Decode(data, &value, task.KindStep, name)
+		}
 		if !again {
 			return value, err
 		}
 		pause := cmp.Or(exact.HintIn(err).Delay, async.Pause(first, longest, try-1))
-		if stopped := replayOf(ctx).Pause(ctx, name, pause, try+1, tries); stopped != nil {
+		if stopped := r.Pause(ctx, name, pause, try+1, tries); stopped != nil {
 			return value, stopped
 		}
 	}

@@ -32,9 +32,7 @@ func beginTry(ctx context.Context, a *runner.Attempt, name string) (t *try, err 
 	} else if why != "" {
 		return nil, unknown(why)
 	}
-	if t.relay, t.id, err = a.Relay(ctx); err != nil {
-		return nil, err
-	}
+	t.relay, t.id = a.Relay(ctx)
 	t.place, err = a.Noted("command " + t.id)
 	return t, err
 }

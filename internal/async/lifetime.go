@@ -10,7 +10,7 @@ import (
 type Lifetime struct {
 	// Accepting ends when Shutdown begins, and Alive when it is nearly done.
 	Accepting, Alive context.Context
-	// Patient ends when the process is about to be killed, so that Shutdown must not wait.
+	// Patient ends when Shutdown must wait no longer: at its deadline, or because the process is about to be killed.
 	Patient context.Context
 	// StopAccepting and Hurry end Accepting and Patient.
 	StopAccepting, Hurry, die context.CancelFunc
@@ -39,6 +39,7 @@ func (l *Lifetime) Idle(ctx context.Context) error {
 
 // Stop ends what is left, and waits a moment to see it go.
 func (l *Lifetime) Stop() {
+	l.Hurry()
 	l.die()
 	Briefly(func(ctx context.Context) error { return cmp.Or(l.Loops.Wait(ctx), l.Idle(ctx)) })
 }

@@ -27,9 +27,12 @@ type advisedTask struct {
 	client *Client
 	Options
 	wire.Advice
+	// printed is the position up to which Output has been given the task's.
+	printed int64
 }
 
-// adviceBook holds the latest advice on each such task that has not been seen to end.
+// adviceBook holds the latest advice on each such task that has not been seen to end. Advice
+// has the key to its task, so it is kept for each user apart, by ID and headers.
 type adviceBook struct {
 	mu   sync.Mutex
 	byID map[string]wire.Advice
@@ -58,9 +61,11 @@ func (b *adviceBook) set(id string, advice wire.Advice) {
 	async.Put(&b.byID, id, advice)
 }
 
+func (o Options) bookKey(id string) string { return id + task.Digest(fmt.Sprintf("%q", o.Header)) }
+
 // advised returns the task if it has had advice.
 func (c *Client) advised(id string, o Options) (*advisedTask, bool) {
-	advice, known := c.advice.get(id)
+	advice, known := c.advice.get(o.bookKey(id))
 	return &advisedTask{client: c, Options: o, Advice: advice}, known
 }
 
@@ -87,51 +92,77 @@ func (t *advisedTask) findTool(ctx context.Context, name, called string) (found 
 
 // hear takes a reply of the server's, and returns the task as that shows it.
 func (t *advisedTask) hear(result *mcp.CallToolResult) Task {
-	t.print(wire.TakeBlocks(result))
+	wire.TakeBlocks(result) // they have only the newest output
 	id := t.TaskID
 	advice, ours := wire.ReadAdvice(result)
 	state := Task{ID: id, Status: advice.Status, Message: advice.Message, TTL: task.Unlimited}
 	if !ours {
 		state.Status, state.Result = mcp.TaskStatusCompleted, result
 	}
-	if t.Arguments = advice.Arguments; state.Status.IsTerminal() {
-		t.client.advice.set(id, wire.Advice{})
+	if advice.Arguments != nil {
+		t.Arguments = advice.Arguments
+	}
+	if state.Status.IsTerminal() {
+		t.client.advice.set(t.bookKey(id), wire.Advice{})
 	} else {
-		t.client.advice.set(id, t.Advice)
+		t.client.advice.set(t.bookKey(id), t.Advice)
 	}
 	return state
 }
 
-// call calls one of the fallback's tools with the latest arguments, to wait some seconds unless that is nil.
-func (t *advisedTask) call(ctx context.Context, tool string, seconds *int) (*mcp.CallToolResult, error) {
-	var arguments map[string]json.RawMessage
-	if _ = json.Unmarshal(t.Arguments, &arguments); seconds != nil && arguments != nil { // ReadAdvice has checked them
-		arguments["seconds"] = wire.Encode(seconds)
+// call calls one of the fallback's tools with the latest arguments, and one more if that is named.
+func (t *advisedTask) call(ctx context.Context, tool, name string, value int64) (*mcp.CallToolResult, error) {
+	arguments := map[string]json.RawMessage{}
+	_ = json.Unmarshal(t.Arguments, &arguments) // ReadAdvice has checked them
+	if name != "" {
+		arguments[name] = wire.Encode(value)
 	}
 	result, err := t.client.call(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: arguments}}, t.Options, &submission{})
-	if err == nil && result.IsError && len(result.Content) > 0 && strings.HasPrefix(mcp.GetTextFromContent(result.Content[0]), driver.ErrNotFound.Error()) {
+	if err == nil && wire.IsUnknownTask(result) {
 		err = driver.ErrNotFound
 	}
 	return result, task.Wrap(t.TaskID, err)
 }
 
-func (t *advisedTask) look(ctx context.Context, seconds *int) (Task, error) {
-	result, err := t.call(ctx, t.WaitTool, seconds)
+// look waits for some seconds, or for as long as the server sees fit if that is negative.
+func (t *advisedTask) look(ctx context.Context, seconds int64) (Task, error) {
+	name := "seconds"
+	if seconds < 0 {
+		name = ""
+	}
+	result, err := t.call(ctx, t.WaitTool, name, seconds)
 	if err != nil {
 		return Task{}, err
 	}
 	return t.hear(result), nil
 }
 
+// copyOutput prints what is new, page by page. It leaves what it cannot read for the next time.
+func (t *advisedTask) copyOutput(ctx context.Context) {
+	for t.Output != nil {
+		result, err := t.call(ctx, t.WaitTool, "outputFrom", t.printed)
+		if err != nil {
+			return
+		}
+		text, part := wire.ReadPage(result, t.printed)
+		t.printPart(text, part)
+		if t.printed = max(t.printed, part.Next); text == "" || part.Next >= part.Total {
+			return
+		}
+	}
+}
+
 func (t *advisedTask) follow(ctx context.Context) (Task, error) {
-	var seconds *int
+	seconds := int64(-1)
 	if t.Options.Status != nil || t.Output != nil { // news comes only with a reply
-		brief := 2
-		seconds = &brief
+		seconds = 2
 	}
 	for last := (Task{}); ; {
 		began := time.Now()
 		state, err := persist(ctx, func(ctx context.Context) (Task, error) { return t.look(ctx, seconds) })
+		if err == nil {
+			t.copyOutput(ctx)
+		}
 		if err == nil && isNews(&last, &state) {
 			t.tell(state)
 		}
@@ -145,6 +176,6 @@ func (t *advisedTask) cancel(ctx context.Context) error {
 	if t.CancelTool == "" {
 		return task.Wrap(t.TaskID, fmt.Errorf("%w: the server offers no tool to cancel with", errors.ErrUnsupported))
 	}
-	_, err := t.call(ctx, t.CancelTool, nil)
+	_, err := t.call(ctx, t.CancelTool, "", 0)
 	return err
 }

@@ -171,7 +171,7 @@ func (c *Client) Wait(ctx context.Context, id string) (Task, error) {
 // Get returns the state of a task.
 func (c *Client) Get(ctx context.Context, id string) (Task, error) {
 	ctx, o := takeOptions(ctx)
-	return about(ctx, c, id, o, func(t *advisedTask) (Task, error) { return t.look(ctx, new(int)) }, func(remote remoteTask) (Task, error) {
+	return about(ctx, c, id, o, func(t *advisedTask) (Task, error) { return t.look(ctx, 0) }, func(remote remoteTask) (Task, error) {
 		state, err := remote.poll(ctx)
 		if err != nil || c.modern() || !state.Status.IsTerminal() || state.Status == mcp.TaskStatusCancelled {
 			return state, err

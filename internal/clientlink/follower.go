@@ -62,8 +62,8 @@ func follow(ctx context.Context, remote remoteTask, state Task) (Task, error) {
 			defer cancel()
 			return remote.Ask(ctx, key, request)
 		}
-		remote.link.relays.Store(remote.id, ask)
-		defer remote.link.relays.Delete(remote.id)
+		remote.link.relays.Store(remote.id, &ask)
+		defer remote.link.relays.CompareAndDelete(remote.id, &ask) // calls that have joined share a task
 	}
 	finishOutput := remote.copyOutput(ctx)
 	err := w.run(ctx, state)
@@ -234,7 +234,7 @@ func (w *follower) ask(ctx context.Context, open mcp.InputRequests) {
 		q := &askedQuestion{withdraw: withdraw}
 		w.questions[key] = q
 		w.spawn(asking, func() error {
-			response, err := w.remote.link.respond(asking, w.remote.id, key, request)
+			response, err := w.answer(asking, key, request)
 			if err = cmp.Or(asking.Err(), err); err != nil { // a dialog that was closed for the user is no answer
 				return task.Wrap(w.remote.id, fmt.Errorf("answer question %q: %w", wire.Clip(key, wire.MaxNameBytes), err))
 			}
@@ -243,4 +243,11 @@ func (w *follower) ask(ctx context.Context, open mcp.InputRequests) {
 			return w.remote.updatePatiently(asking, mcp.InputResponses{key: response})
 		})
 	}
+}
+
+func (w *follower) answer(ctx context.Context, key string, request mcp.InputRequest) (mcp.InputResponse, error) {
+	if w.remote.Ask != nil {
+		return w.remote.Ask(ctx, key, request)
+	}
+	return w.remote.link.respond(ctx, w.remote.id, key, request)
 }

@@ -35,7 +35,7 @@ type link struct {
 	// tools says which of a 2025-11-25 server's tools take tasks.
 	tools atomic.Pointer[map[string]bool]
 
-	// relays holds the askFunc of each task whose questions go to a gateway's own caller.
+	// relays holds the *askFunc of each 2025-11-25 task whose questions go to a gateway's own caller.
 	relays sync.Map
 
 	pushes   pushes
@@ -85,7 +85,7 @@ func (l *link) answering(handler transport.RequestHandler) transport.RequestHand
 	return func(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
 		taskID, handler := wire.TaskOf(request.Params), handler
 		if ask, relayed := l.relays.Load(taskID); relayed {
-			handler = relaying(ask.(askFunc))
+			handler = relaying(*ask.(*askFunc))
 		} else if call, _ := ctx.Value(submissionKey{}).(*submission); call != nil && call.ask != nil && request.Method != string(mcp.MethodPing) {
 			handler = relaying(call.ask)
 		}
@@ -181,16 +181,12 @@ func (l *link) SendRequest(ctx context.Context, request transport.JSONRPCRequest
 		return l.session.begin(ctx, request)
 	case method == mcp.MethodToolsCall && call != nil && call.link == l:
 		return l.submit(ctx, request, call)
-	case method == mcp.MethodToolsList && ctx.Value(listAllKey{}) == nil:
-		response, err := l.Interface.SendRequest(ctx, request)
-		if err == nil && response != nil {
-			response.Result = wire.WithoutFallbackTools(response.Result)
-			_, err = wire.CheckResult(method, response.Result)
-		}
-		return response, err
 	}
 	response, err := l.Interface.SendRequest(ctx, request)
 	if err == nil && response != nil {
+		if method == mcp.MethodToolsList && ctx.Value(listAllKey{}) == nil {
+			response.Result = wire.WithoutFallbackTools(response.Result)
+		}
 		_, err = wire.CheckResult(method, response.Result)
 	}
 	return response, err
@@ -318,9 +314,6 @@ func (l *link) cancelRequest(ctx context.Context, id mcp.RequestId) {
 // respond has the client's handlers answer a question of a 2026-07-28 task, by
 // the way that a request of the server's own would take, and so with the same checks.
 func (l *link) respond(ctx context.Context, taskID, key string, request mcp.InputRequest) (response mcp.InputResponse, err error) {
-	if ask, relayed := l.relays.Load(taskID); relayed {
-		return ask.(askFunc)(ctx, key, request)
-	}
 	// 2026-07-28 has no elicitationId, but mcp-go refuses a URL without one.
 	if form := request.Elicitation; form != nil && form.Mode == mcp.ElicitationModeURL && form.ElicitationID == "" {
 		named := *form

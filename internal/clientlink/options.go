@@ -2,12 +2,15 @@ package clientlink
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
 // Options are what a context says of the calls that are made with it. Each may be nil.
@@ -50,6 +53,13 @@ func (o Options) print(text string) {
 	if o.Output != nil && text != "" {
 		_, _ = io.WriteString(o.Output, text) // the result matters more
 	}
+}
+
+func (o Options) printPart(text string, part wire.OutputMeta) {
+	if part.Dropped > 0 {
+		o.print(fmt.Sprintf("[%d bytes of output are no longer kept]\n", part.Dropped))
+	}
+	o.print(text)
 }
 
 // withHeaderOf adds the headers of a call that may say whose its task is. Those that repeat the

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -65,10 +64,7 @@ func (t remoteTask) readOutput(ctx context.Context, from int64) (int64, error) {
 		if json.Unmarshal(data, &result) != nil || len(result.Contents) != 1 || json.Unmarshal(result.Contents[0].Meta[wire.OutputMetaKey], &part) != nil {
 			return from, ErrMalformed
 		}
-		if part.Dropped > 0 {
-			t.print(fmt.Sprintf("[%d bytes of output are no longer kept]\n", part.Dropped))
-		}
-		t.print(result.Contents[0].Text)
+		t.printPart(result.Contents[0].Text, part)
 		if part.Next <= from || part.Total-part.Next < utf8.UTFMax && !part.Ended || part.Next == part.Total {
 			return max(from, part.Next), nil
 		}

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,8 +48,10 @@ type Buffer struct {
 	full []*chunk
 	mark bookmark
 	// echo is what the attempt before wrote after its last journal entry, and this one has yet to.
-	echo   []byte
-	closed bool
+	echo []byte
+	// earlier is the last of what all attempts before wrote.
+	earlier []byte
+	closed  bool
 	// advanced is closed when a chunk has been stored, and made by whoever waits for that.
 	advanced chan struct{}
 }
@@ -83,7 +86,30 @@ func (b *Buffer) Resume(ctx context.Context) error {
 	if part := partOf(page, b.mark.Since, chunkBytes); part.Start == b.mark.Since {
 		b.echo = part.raw
 	}
+	if from := max(b.end-chunkBytes, 0); err == nil {
+		page, err = read(from, chunkBytes)
+		b.earlier = partOf(page, from, chunkBytes).raw
+	}
 	return err
+}
+
+// TakeRepeat reports whether the last of what earlier attempts stored has some text. Each stored
+// byte is found only once.
+func (b *Buffer) TakeRepeat(text []byte) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := bytes.Index(b.earlier, text)
+	if i >= 0 {
+		b.earlier = slices.Delete(b.earlier, i, i+len(text))
+	}
+	return i >= 0
+}
+
+// CaughtUp says that TakeRepeat is no longer needed.
+func (b *Buffer) CaughtUp() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.earlier = nil
 }
 
 // Write takes output that comes after a journal entry. What only repeats the attempt before is left out.

@@ -16,6 +16,9 @@ import (
 // PageBytes is how much a program is given at a time.
 const PageBytes = 1 << 20
 
+// LineCost is what a line break counts for in a budget, since some hosts cut a result by its lines.
+const LineCost = 16
+
 // A Part is a stretch of a task's output, or of any other text, with no character cut in two.
 type Part struct {
 	// Start is the position of its first byte, and Total that after the last byte of all.
@@ -100,7 +103,7 @@ func (p Part) trim(final bool) Part {
 }
 
 // Head returns as much of the beginning as fits a budget, which counts about as JSON would, and a
-// line break as 16 bytes. It cuts between lines if that costs little.
+// line break as LineCost. It cuts between lines if that costs little.
 func (p Part) Head(budget int) Part {
 	n := fitting(slices.All(p.raw), budget)
 	if n == len(p.raw) {
@@ -131,7 +134,7 @@ func fitting(data iter.Seq2[int, byte], budget int) (n int) {
 	for _, b := range data {
 		switch {
 		case b == '\n':
-			budget -= 16
+			budget -= LineCost
 		case b < ' ':
 			budget -= len(`\u0000`)
 		case b == '"', b == '\\', b >= utf8.RuneSelf:

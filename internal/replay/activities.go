@@ -124,7 +124,7 @@ func (as *activities) parkIfIdle() time.Duration {
 			return park(d)
 		})
 	}
-	return patience
+	return max(patience, min(time.Since(as.stirred), time.Second)) // a step is in flight, and may be for long
 }
 
 // describe returns the activities that end soonest.

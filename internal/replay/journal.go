@@ -73,6 +73,9 @@ func (j *journal) take(keys ...string) (*task.Entry, error) {
 		return nil, err
 	}
 	found := j.pick(keys)
+	if err := j.readWhile(func() bool { return j.more && j.used >= j.last }); err != nil { // to know whether it has caught up
+		return nil, err
+	}
 	if found.Entry != nil || found.position == 0 {
 		return found.Entry, nil
 	}
@@ -241,11 +244,19 @@ func (j *journal) wrote(e *task.Entry, size int) {
 	}
 }
 
-// lastEntry returns the key of the handler's last entry, and whether this attempt has yet to get that far.
-func (j *journal) lastEntry() (key string, catchingUp bool) {
+// A position says how far a replay has come.
+type position struct {
+	// used is the number of the latest entry that it has reached, and behind is set if the handler has later ones.
+	used   int
+	behind bool
+	// lastKey is that of the handler's last entry.
+	lastKey string
+}
+
+func (j *journal) position() position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.lastKey, (j.more || j.used < j.last) && j.overtook.IsZero()
+	return position{used: j.used, behind: j.used < j.last, lastKey: j.lastKey}
 }
 
 // BecameTask notes that a first attempt has become a task at a time.
@@ -254,10 +265,14 @@ func (r *Replay) BecameTask(at time.Time) {
 }
 
 // ahead reports whether earlier attempts got further than this one has.
-func (j *journal) ahead() bool {
+func (j *journal) ahead() bool { return j.position().behind }
+
+// catchingUp is like ahead, but not for a replay that has stopped reaching entries, as after a
+// release that has removed the last step.
+func (j *journal) catchingUp() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.more || j.used < j.last
+	return j.used < j.last && time.Since(j.began)-j.caughtUp < 10*time.Second
 }
 
 // replayTime is about how long the next attempt would take to get this far: as long as this one

@@ -1,25 +1,34 @@
 package replay
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/output"
-	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// A printer is an attempt's output. It keeps a replay from printing again what an earlier attempt
-// did, and sees that output is stored before any journal entry that follows it.
+// A line that may be a repeat is held for holdTime, and at most holdBytes are.
+const holdTime, holdBytes = 500 * time.Millisecond, 1 << 20
+
+// A printer is an attempt's output. It keeps a replay from printing again what an earlier attempt did.
+//
+// Until the replay has reached the journal's last entry, a line from outside any step is probably
+// a repeat. It is left out if the stored output has it. Otherwise it is held for a moment: if the
+// replay then reaches another entry, it was a repeat in other words, and if not it is new.
 type printer struct {
 	replay *Replay
-	// opening is held while the buffer is made, which in a later attempt takes a look at the store.
-	opening async.Semaphore
-	buffer  atomic.Pointer[output.Buffer] // nil until the handler asks for it
 	// performing counts the steps that are really running.
 	performing atomic.Int32
+
+	mu     sync.Mutex
+	buffer *output.Buffer // nil until it is needed
+	held   []byte
+	// heldAt is how far the replay had come when held began, or -1 if a step may have written it.
+	heldAt int
 }
 
 // A writer is comparable, so that exec.Cmd gives two of them one pipe.
@@ -30,53 +39,100 @@ type writer struct {
 
 // Output returns the writer of the task's output.
 func (r *Replay) Output(ctx context.Context) io.Writer {
-	if r == nil || r.printer.open() == nil {
+	if r == nil {
 		return io.Discard
 	}
+	r.printer.open()
 	return writer{&r.printer, r.scopeOf(ctx) != nil}
 }
 
+// ResumeOutput learns what earlier attempts printed. A later attempt calls it before its handler,
+// so that no write has to wait for the store.
+func (r *Replay) ResumeOutput() error { return r.printer.open().Resume(r.ctx) }
+
 // Relay returns the way into the task's output for a source that belongs to the try of a step, and
 // the name of that try, which is the same in each attempt. The context must be the step's.
-func (r *Replay) Relay(ctx context.Context) (_ output.Relay, name string, _ error) {
-	buffer := r.printer.open()
-	if buffer == nil {
-		return output.Relay{}, "", cmp.Or(context.Cause(r.ctx), task.ErrUnavailable)
-	}
+func (r *Replay) Relay(ctx context.Context) (_ output.Relay, name string) {
 	name = r.scopeOf(ctx).id
-	return buffer.Relay(name), name, nil
+	return r.printer.open().Relay(name), name
 }
 
-// Printed returns the buffer of the attempt's output, or nil if the handler has not asked for one.
-func (r *Replay) Printed() *output.Buffer { return r.printer.buffer.Load() }
+// Printed returns the buffer of the attempt's output, or nil if it has had no need of one.
+func (r *Replay) Printed() *output.Buffer {
+	r.printer.mu.Lock()
+	defer r.printer.mu.Unlock()
+	return r.printer.buffer
+}
 
 // FlushOutput returns once what has been printed is stored, or ctx has ended.
 func (r *Replay) FlushOutput(ctx context.Context) {
 	if buffer := r.Printed(); buffer != nil {
+		r.printer.releaseHeld()
 		buffer.Flush(ctx)
 	}
 }
 
-// open returns nil if the attempt is over before it could learn where the output stands.
 func (p *printer) open() *output.Buffer {
-	p.opening.Take()
-	defer p.opening.Release()
-	if r := p.replay; p.buffer.Load() == nil {
-		buffer := r.env.Flusher.NewBuffer(r.ID, r.Resumable, r.Lease.Epoch)
-		if r.journal.began.IsZero() || buffer.Resume(r.ctx) == nil {
-			p.buffer.Store(buffer)
-		}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r := p.replay; p.buffer == nil {
+		p.buffer = r.env.Flusher.NewBuffer(r.ID, r.Resumable, r.Lease.Epoch)
 	}
-	return p.buffer.Load()
+	return p.buffer
 }
 
-// Write leaves out what code outside steps prints while it catches up, and after it has been told
-// that another attempt will go on.
 func (w writer) Write(data []byte) (int, error) {
-	r := w.replay
-	after, catchingUp := r.journal.lastEntry()
-	if w.inStep || w.performing.Load() > 0 || !catchingUp && !r.leaving() {
-		w.buffer.Load().Write(data, after)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	at, mayBeStep := w.replay.journal.position(), w.inStep || w.performing.Load() > 0
+	w.dropOutdated(at)
+	switch {
+	case !mayBeStep && w.replay.leaving(): // the next attempt prints what is true then
+	case !w.inStep && at.behind && len(w.held) < holdBytes:
+		w.hold(data, at, mayBeStep)
+	default:
+		w.release(at)
+		w.buffer.Write(data, at.lastKey)
 	}
 	return len(data), nil
+}
+
+func (p *printer) hold(data []byte, at position, mayBeStep bool) {
+	for line := range bytes.Lines(data) {
+		if p.buffer.TakeRepeat(line) {
+			continue
+		}
+		if p.held == nil {
+			p.heldAt = at.used
+			time.AfterFunc(holdTime, p.releaseHeld)
+		}
+		if mayBeStep {
+			p.heldAt = -1
+		}
+		p.held = append(p.held, line...)
+	}
+}
+
+func (p *printer) dropOutdated(at position) {
+	if p.heldAt >= 0 && p.heldAt != at.used {
+		p.held = nil
+	}
+}
+
+func (p *printer) releaseHeld() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at := p.replay.journal.position()
+	p.dropOutdated(at)
+	p.release(at)
+}
+
+func (p *printer) release(at position) {
+	if p.held != nil {
+		p.buffer.Write(p.held, at.lastKey)
+		p.held = nil
+	}
+	if !at.behind {
+		p.buffer.CaughtUp()
+	}
 }

@@ -32,7 +32,7 @@ type progress struct {
 func (r *Replay) Report(done, total float64, message string) {
 	p, report := &r.progress, task.NewProgress(done, total, message, r.env.Limits)
 	p.mu.Lock()
-	if p.reached == nil || report.Done > p.reached.Done || report.Done == p.reached.Done && !r.journal.ahead() {
+	if p.reached == nil || report.Done > p.reached.Done || report.Done == p.reached.Done && !r.journal.catchingUp() {
 		p.latest, p.reached = report, nil
 		p.reported++
 	}

@@ -159,7 +159,7 @@ func (q *round) pose(ctx context.Context, detach func() error) error {
 	if err := detach(); err != nil {
 		return err
 	}
-	q.FlushOutput(q.ctx)
+	q.beforeRecording()
 	var entries [][]byte
 	for _, e := range q.entries {
 		entries = append(entries, wire.Encode(e))

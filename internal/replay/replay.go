@@ -76,16 +76,19 @@ type Replay struct {
 	// attempt gets anew.
 	inHandler bool
 	deadline  time.Time
+	// panics holds those of steps that have yet to be recorded, and keeping is held while they are.
+	panics  []*task.Entry
+	keeping async.Semaphore
 	// misfit is set once a recorded value has not fitted its type.
 	misfit error
 }
 
 // New returns the replay of an attempt whose context is ctx.
 func New(ctx context.Context, env *Env, c Config) *Replay {
-	r := &Replay{Config: c, env: env, ctx: ctx}
+	r := &Replay{Config: c, env: env, ctx: ctx, keeping: async.NewLock()}
 	r.Lease = Lease{env: env, id: c.ID, display: &r.progress, writing: async.NewLock()}
 	r.journal = journal{ctx: ctx, repo: env.Repo, id: c.ID, reading: async.NewLock()}
-	r.activities.replay, r.progress.replay, r.printer.replay, r.printer.opening = r, r, r, async.NewLock()
+	r.activities.replay, r.progress.replay, r.printer.replay = r, r, r
 	return r
 }
 
@@ -201,11 +204,15 @@ const endingRoom = 1 << 20
 
 // record adds an entry to the journal.
 func (r *Replay) record(e *task.Entry) error {
+	r.beforeRecording()
+	return r.append(e)
+}
+
+func (r *Replay) append(e *task.Entry) error {
 	further, limit := e.Wait == nil, r.env.Limits.JournalBytes
 	if e.End != nil || e.Verdict != nil {
 		limit += endingRoom
 	}
-	r.FlushOutput(r.ctx) // a replay will not print it again
 	data := wire.Encode(e)
 	if err := r.Lease.record(r.ctx, data, further, limit); err != nil {
 		return err
@@ -214,6 +221,15 @@ func (r *Replay) record(e *task.Entry) error {
 		r.progress.overtake()
 	}
 	return nil
+}
+
+// beforeRecording stores what must come before the next entry: a panic that the handler has got
+// past, and the output that a replay will not print again.
+func (r *Replay) beforeRecording() {
+	r.KeepPanics()
+	if r.Resumable {
+		r.FlushOutput(r.ctx)
+	}
 }
 
 // fail records an error, and returns it as every attempt will see it. If the attempt has been

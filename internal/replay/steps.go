@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/mark3labs/mcp-go/tracing"
 
@@ -28,11 +29,8 @@ type stepUse struct {
 }
 
 // Step returns the JSON that an earlier attempt recorded of a step, or runs and records it. If it
-// fails, again is what retry said of its error at the time. A nil retry says no.
+// fails, again is what retry said of its error at the time.
 func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(error) bool) (value json.RawMessage, again bool, err error) {
-	if retry == nil {
-		retry = func(error) bool { return false }
-	}
 	if r == nil {
 		value, _, err = encodeStep(ctx, name, do)
 		return value, err != nil && retry(err), err
@@ -90,7 +88,12 @@ func (r *Replay) wasTriedAgain(ctx context.Context, end *task.Ending, retry func
 	return pause != nil || !r.journal.ahead() && retry(end.Error)
 }
 
-// recordPanic, when deferred, records a step's panic and passes it on as a later attempt will.
+// panicTime is how long a process must outlive a step's panic for that to be recorded unprompted.
+const panicTime = 50 * time.Millisecond
+
+// recordPanic, when deferred, passes a step's panic on as a later attempt will. It is recorded only
+// once the handler has got past it. A panic that nobody recovers ends the process, and the step
+// must then run again like any that was in flight, or it would end the next process too.
 func (r *Replay) recordPanic(end task.Ending) {
 	value := recover()
 	if value == nil {
@@ -100,7 +103,29 @@ func (r *Replay) recordPanic(end task.Ending) {
 	if end.Panic = task.PanicError; !isError {
 		end.Panic, err = task.PanicText, errors.New(fmt.Sprint(value))
 	}
-	panicAgain(&end, r.fail(end, err))
+	if r.ctx.Err() == nil {
+		end.Error, end.At = exact.Record(err, r.env.Sentinels...), r.env.Now()
+		r.mu.Lock()
+		r.panics = append(r.panics, &task.Entry{End: &end})
+		r.mu.Unlock()
+		time.AfterFunc(panicTime, r.KeepPanics)
+		err = r.failureOf(&end, err)
+	}
+	panicAgain(&end, err)
+}
+
+// KeepPanics returns once the panics that steps have had so far are recorded.
+func (r *Replay) KeepPanics() {
+	r.keeping.Take()
+	defer r.keeping.Release()
+	r.mu.Lock()
+	panics := r.panics
+	r.panics = nil
+	r.mu.Unlock()
+	for _, e := range panics {
+		r.FlushOutput(r.ctx)
+		_ = r.append(e) // fails only when the attempt is over
+	}
 }
 
 func panicAgain(end *task.Ending, err error) {
@@ -212,6 +237,7 @@ func (r *Replay) Noted(key string) (string, error) {
 
 // mayBegin keeps a step from starting in a task that is no longer this attempt's.
 func (r *Replay) mayBegin(ctx context.Context) error {
+	r.KeepPanics()
 	if err := r.Lease.confirm(r.ctx); err != nil {
 		return err
 	}

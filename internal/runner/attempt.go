@@ -22,9 +22,15 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// lateStepTime is how long a task's place and its end function wait for a step that was in
-// flight when the task ended.
-const lateStepTime = time.Minute
+const (
+	// lateStepTime is the longest that a step which is in flight holds up a hand-over, or the place
+	// and the end function of a task that has ended.
+	lateStepTime = time.Minute
+	// partingTime is what a handler, or output, is given even when a shutdown has no time left.
+	partingTime = 300 * time.Millisecond
+	// outputTime is the longest that an attempt's last write waits for its output to be stored.
+	outputTime = 30 * time.Second
+)
 
 // An Attempt is one run of a task tool's handler, on a goroutine of its own. Whatever stops it,
 // one that has a task ends in end, once. Its methods may be called concurrently.
@@ -42,6 +48,8 @@ type Attempt struct {
 	cancel  context.CancelCauseFunc
 	session bridge.Session
 	memory  charge
+	// ranBefore is set if an earlier attempt did.
+	ranBefore bool
 	// over is closed when the attempt has let go of its task.
 	over chan struct{}
 
@@ -285,9 +293,8 @@ func (a *Attempt) lose(seen *task.Task) {
 // a handler that may not be listening.
 func (a *Attempt) stop(cause error, last task.Transition) { a.stopWithin(0, cause, last) }
 
-// handOver passes a resumable task to another process. The delay lets a step that finishes just
-// as it is stopped be recorded.
-func (a *Attempt) handOver() { a.stopWithin(300*time.Millisecond, task.ErrShutdown, task.HandOver) }
+// handOver passes a resumable task to another process.
+func (a *Attempt) handOver() { a.stopWithin(partingTime, task.ErrShutdown, task.HandOver) }
 
 func (a *Attempt) stopWithin(delay time.Duration, cause error, last task.Transition) {
 	a.mu.Lock()
@@ -368,7 +375,8 @@ func (a *Attempt) end(write task.Transition, last *task.Task) {
 	}
 	r, alive := a.runner, a.runner.Life.Alive
 	var err error
-	if a.FlushOutput(alive); write != nil {
+	if write != nil {
+		a.prepareToEnd()
 		if last, err = a.Lease.Write(alive, write); errors.Is(err, driver.ErrLimit) {
 			last, _ = a.Lease.Write(alive, task.End(task.Failure(err.Error())))
 		}
@@ -388,6 +396,26 @@ func (a *Attempt) end(write task.Transition, last *task.Task) {
 	a.endSpan(last)
 }
 
+// prepareToEnd waits for what should be stored before the last write. A step that is in flight at a
+// hand-over would be run again, so it gets what time the shutdown has. Output that is late still
+// follows, for as long as the process lives.
+func (a *Attempt) prepareToEnd() {
+	life := a.runner.Life
+	if cause := context.Cause(a.ctx); a.Resumable && life.Stopping() && errors.Is(cause, task.ErrShutdown) {
+		began := time.Now()
+		for looks := 0; a.Busy() && time.Since(began) < lateStepTime && async.Sleep(life.Patient, a.runner.pollPause(looks), nil); {
+			looks++
+		}
+	}
+	a.KeepPanics()
+	if a.Printed() != nil {
+		ctx, cancel := context.WithTimeout(life.Alive, outputTime)
+		defer cancel()
+		defer context.AfterFunc(life.Accepting, func() { time.AfterFunc(partingTime, cancel) })()
+		a.FlushOutput(ctx)
+	}
+}
+
 // letGo keeps an ended task's place, and holds off its end function, while its work goes on here.
 func (a *Attempt) letGo(hasPlace bool) {
 	r, began := a.runner, time.Now()
@@ -398,11 +426,11 @@ func (a *Attempt) letGo(hasPlace bool) {
 		return running || a.Busy()
 	}
 	for renewed, looks := began.Add(-r.Term.Base), 0; busy() && time.Since(began) < lateStepTime; looks++ {
-		if looks > 0 && time.Since(renewed) >= r.Term.Base*3/10 {
+		if looks > 0 && time.Since(renewed) >= r.renewalPeriod() {
 			renewed = time.Now()
 			_, _ = r.Update(r.Life.Alive, a.ID, task.StillBusy(r.Term.Now()))
 		}
-		if !async.Sleep(r.Life.Alive, min(time.Millisecond<<min(looks, 6), r.tick), nil) {
+		if !async.Sleep(r.Life.Alive, r.pollPause(looks), nil) {
 			return
 		}
 	}

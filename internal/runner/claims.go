@@ -123,6 +123,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 	a = r.newAttempt(context.Background(), id, Call{Tool: *tool, Policy: policy, Owner: t.Owner})
 	a.Replay.Tool = t.Tool
 	a.Resume(t)
+	a.ranBefore = t.Attempts > 1
 	a.changed(r.endClaim(id, a)) // a cancel may have overtaken the claim's reply
 	a.hold(t, asked)
 	r.Life.Handlers.Go(a.run)

@@ -90,7 +90,7 @@ func (e *ender) has(id string) bool {
 
 // offer has a task's end function run, if that is due and this process has it.
 func (e *ender) offer(t *task.Task) {
-	if !t.Ended() || !t.Owed || t.Locked != nil || t.Holder != "" || !t.Due(e.Now()) || e.Life.Alive.Err() != nil {
+	if !t.Ended() || !t.Owed || t.Locked != nil || t.Holder != "" || !t.Due(e.Now()) || e.Life.Patient.Err() != nil {
 		return
 	}
 	id, tool, tries, key := t.ID, t.Tool, t.Cleanup.Tries, t.Tool+"\x00"+t.Owner
@@ -146,7 +146,8 @@ func (e *ender) work(key string, p *party) {
 	}
 }
 
-// try makes one try, and reports false unless the task was due for it. A suspect's must follow exactly so many tries.
+// try makes one try, and reports false unless the task was due for it. For a suspect, after is the
+// number of tries already made, and the try is skipped if that has changed. Otherwise it is -1.
 func (e *ender) try(id string, after int, alone bool) bool {
 	alive := e.Life.Alive
 	t, err := e.Update(alive, id, task.Amendment(func(d *task.Draft) error {
@@ -158,30 +159,15 @@ func (e *ender) try(id string, after int, alone bool) bool {
 	if err != nil {
 		return false
 	}
-	tries := t.Cleanup.Tries
-	ctx, done := context.WithTimeout(alive, endTryTime)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		for async.Sleep(ctx, e.Term.Base*3/10, nil) {
-			_, _ = e.Update(ctx, id, task.DuringTry(tries, task.Amendment(task.Extend(e.Term.Now()))))
+	tries, journal := t.Cleanup.Tries, task.Summary{Steps: map[string]json.RawMessage{}}
+	next := task.TryAgain(0) // a shutdown is no fault of the function's
+	if interrupted, err := e.attend(t, func(ctx context.Context) error { return e.runStored(ctx, id, &journal) }); !interrupted {
+		next = task.Settle(journal.History.Entry(t.UpdatedAt), "")
+		if pause, again := e.judge(t, tries, err); again {
+			next = task.TryAgain(pause)
+		} else if err != nil {
+			next = task.Settle(journal.History.Entry(t.UpdatedAt), wire.Clip(err.Error(), wire.MaxErrorBytes))
 		}
-	})
-	journal := task.Summary{Steps: map[string]json.RawMessage{}}
-	whole, err := e.Fetch(ctx, id)
-	if err == nil {
-		err = cmp.Or(whole.Locked, e.ReadJournal(ctx, id, journal.Add))
-	}
-	if _, policy := e.config.Tools.Find(t.Tool); err == nil && policy.OnEnd != nil {
-		err = e.call(ctx, policy.OnEnd, whole, &journal)
-	}
-	done()
-	renewing.Wait()
-
-	next := task.Settle(journal.History.Entry(t.UpdatedAt), "")
-	if pause, again := e.judge(t, tries, err); again {
-		next = task.TryAgain(pause)
-	} else if err != nil {
-		next = task.Settle(journal.History.Entry(t.UpdatedAt), wire.Clip(err.Error(), wire.MaxErrorBytes))
 	}
 	ctx, cancel := context.WithTimeout(e.Life.Accepting, endTryTime)
 	defer cancel()
@@ -190,6 +176,50 @@ func (e *ender) try(id string, after int, alone bool) bool {
 		_, _ = repo.Retry(ctx, func() (bool, error) { return true, e.Erase(alive, id) })
 	}
 	return true
+}
+
+// attend renews the lease of a try while f runs, and clears the task once the try has outlived its
+// crashes. It reports whether a shutdown has run out of time for f.
+func (e *ender) attend(t *task.Task, f func(context.Context) error) (interrupted bool, _ error) {
+	ctx, cancel := context.WithTimeout(e.Life.Patient, endTryTime)
+	defer cancel()
+	done, began := make(chan error, 1), time.Now()
+	go func() { done <- f(ctx) }() // Shutdown does not wait for one that ignores its context
+	for {
+		select {
+		case err := <-done:
+			return err != nil && e.Life.Patient.Err() != nil, err
+		case <-e.Life.Patient.Done():
+			select {
+			case err := <-done:
+				return err != nil, err
+			case <-time.After(partingTime):
+				return true, nil
+			}
+		case <-time.After(e.renewalPeriod()):
+		}
+		_, _ = e.Update(e.Life.Patient, t.ID, task.DuringTry(t.Cleanup.Tries, func(d *task.Draft) error { // or else the next does
+			if time.Since(began) >= t.TrialTime(e.Term.Base) {
+				d.Suspicion = task.Suspicion{}
+			}
+			return task.Extend(e.Term.Now())(d)
+		}))
+	}
+}
+
+// runStored reads a task and its journal, and calls its end function.
+func (e *ender) runStored(ctx context.Context, id string, journal *task.Summary) error {
+	t, err := e.Fetch(ctx, id)
+	if err == nil {
+		err = cmp.Or(t.Locked, e.ReadJournal(ctx, id, journal.Add))
+	}
+	if err != nil {
+		return err
+	}
+	if _, policy := e.config.Tools.Find(t.Tool); policy.OnEnd != nil {
+		return e.call(ctx, policy.OnEnd, t, journal)
+	}
+	return nil
 }
 
 // call calls an end function on a goroutine of its own, which that may panic in or exit.

@@ -71,11 +71,6 @@ func (g *granter) grant(tool string) (more bool, _ error) {
 	if id == "" {
 		return false, err
 	}
-	_, err = g.Update(g.Life.Alive, id, task.EditFunc(func(d *task.Draft) error {
-		if d.Locked != nil { // it must not block the line
-			return task.SetAside(0).Apply(d)
-		}
-		return task.TakePlace(policy.Limit).Apply(d)
-	}))
+	_, err = g.Update(g.Life.Alive, id, task.TakePlace(policy.Limit))
 	return !errors.Is(err, driver.ErrLimit) && !errors.Is(err, task.ErrUnavailable), err
 }

@@ -22,17 +22,17 @@ type overrun struct {
 	done   chan struct{}
 	result *mcp.CallToolResult
 	err    error
-	// late is whether the handler returned after the deadline. again is set, under the
-	// attempt's lock, when the call passes through the middleware once more.
-	late, again bool
+	// returned and late, which the attempt's lock guards, say whether the handler has, and after the deadline.
+	returned, late bool
 }
 
 // handleWithoutDeadline is handle in a context that ends only if ctx is cancelled in time,
 // or the attempt is.
 func (a standIn) handleWithoutDeadline(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	a.mu.Lock()
-	if o := a.overrun; o != nil && o.again {
+	if o := a.overrun; o != nil && (!o.returned || o.late) { // middleware tries again, or pass does
 		a.mu.Unlock()
+		<-o.done
 		return o.result, o.err
 	}
 	o := &overrun{done: make(chan struct{}), err: wire.ErrInternal} // the error stands if there is a panic
@@ -50,7 +50,9 @@ func (a standIn) handleWithoutDeadline(ctx context.Context, req mcp.CallToolRequ
 		}
 	})()
 	o.result, o.err = a.handle(free, req)
-	o.late = task.Reached(o.deadline, time.Now())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	o.returned, o.late = true, task.Reached(o.deadline, time.Now())
 	return o.result, o.err
 }
 
@@ -69,9 +71,6 @@ func (a standIn) pass(ctx context.Context, params json.RawMessage) mcp.JSONRPCMe
 	if !o.late || a.ctx.Err() != nil || passedOn(response, o) {
 		return response
 	}
-	a.mu.Lock()
-	o.again = true
-	a.mu.Unlock()
 	for failures := 0; ; failures++ {
 		response = a.session.PassAgain(ctx)
 		if wire.ErrorIn(response).Code != wire.CodeRateLimited || o.err != nil || !async.Sleep(a.ctx, async.Backoff(failures), nil) {

@@ -20,8 +20,8 @@ const (
 // probation finds the one task or end function that crashes its process, among those that went
 // down with it. Suspects wait in the store, where they hold nothing, and come back one after
 // another at a steady pace. Each that outlives its earlier attempts is cleared, so the next crash
-// takes only the few that were on trial. Once they are few and at their last attempt, each is tried
-// with no other suspect, and only a crash in such a trial gives it up.
+// takes only the few that were on trial. Only a crash in a trial with no other suspect gives one up.
+// Those are held at the last attempt if they fit into the window, and otherwise after one crash more.
 type probation struct {
 	*Runner
 	woken async.Wakeup
@@ -29,8 +29,10 @@ type probation struct {
 	mu      sync.Mutex
 	waiting []*suspect // in the order of their trials
 	known   map[string]bool
-	// crowd is the most that have been known at once, since there were none.
-	crowd int
+	// peers counts those that have come with each number of crashes, since there were none, and
+	// arrived is when the last did.
+	peers   map[int]int
+	arrived time.Time
 	// onTrial counts those that have come back and are not yet cleared.
 	onTrial int
 }
@@ -66,7 +68,8 @@ func (p *probation) add(s *suspect) {
 	defer p.mu.Unlock()
 	if !p.known[s.id] {
 		async.Put(&p.known, s.id, true)
-		p.crowd = max(p.crowd, len(p.known))
+		p.peers[s.Crashes]++
+		p.arrived = time.Now()
 		behind := sort.Search(len(p.waiting), func(i int) bool { return p.waiting[i].Crashes > s.Crashes })
 		p.waiting = slices.Insert(p.waiting, behind, s)
 		p.woken.Raise()
@@ -98,13 +101,25 @@ func (p *probation) next(since time.Duration, exclusive bool) (s *suspect, alone
 		return nil, false, task.MaxDuration
 	}
 	s, attempts := p.waiting[0], p.Limits.Attempts
-	alone = s.Crashes >= attempts-1 && len(p.waiting) <= fewSuspects
+	peers, crowd := p.peers[s.Crashes], 0
+	for _, n := range p.peers {
+		crowd += n
+	}
+	fits := peers == 1 || time.Duration(peers)*s.TrialTime(p.Term.Base) <= trialWindow
+	alone = s.Crashes >= attempts-1 && fits || s.Crashes >= attempts && peers <= fewSuspects
 	switch {
+	case alone && time.Since(p.arrived) < p.tick: // more of the same crash may be on their way
+		return nil, false, p.tick - time.Since(p.arrived)
 	case p.onTrial == 0:
 	case alone || exclusive: // a trial may be long, but keeps nobody waiting for ever
 		wait = 2*task.SlowCrash + p.Term.Base
 	case s.Crashes >= attempts-2: // any other is far from its last attempt
-		wait = trialWindow << min(2*max(s.Crashes-attempts+1, 0), 10) / time.Duration(p.crowd)
+		// Each crash past the last attempt shows that the trials overlapped too much, so the window grows.
+		window := trialWindow
+		for range min(s.Crashes-attempts+1, 5) {
+			window *= 4
+		}
+		wait = window / time.Duration(crowd)
 	}
 	if since < wait {
 		return nil, false, wait - since
@@ -119,7 +134,7 @@ func (p *probation) done(s *suspect) {
 	defer p.mu.Unlock()
 	p.onTrial--
 	if delete(p.known, s.id); len(p.known) == 0 {
-		p.crowd = 0
+		clear(p.peers)
 	}
 	p.woken.Raise()
 }

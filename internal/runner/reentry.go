@@ -29,6 +29,9 @@ type reentry struct{ *Attempt }
 // run returns the handler's response, or an error that stands for it.
 func (r reentry) run() mcp.JSONRPCMessage {
 	call, err := r.Call()
+	if err == nil && r.ranBefore {
+		err = r.ResumeOutput()
+	}
 	if err != nil {
 		return r.giveUp(err)
 	}

@@ -24,7 +24,7 @@ func (r *renewer) changed(n repo.News) {
 }
 
 func (r *renewer) run() {
-	period := r.Term.Base * 3 / 10
+	period := r.renewalPeriod()
 	var doubted time.Time
 	renewed := time.Now()
 	for due := time.Now().Add(period); async.Sleep(r.Life.Alive, time.Until(due), r.doubt); {

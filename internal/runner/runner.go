@@ -92,7 +92,7 @@ func New(c Config) *Runner {
 	r.alarms = &alarms{Runner: r, woken: async.NewWakeup()}
 	r.granter = &granter{Runner: r}
 	r.survey = &survey{Runner: r, woken: async.NewWakeup()}
-	r.probation = &probation{Runner: r, woken: async.NewWakeup()}
+	r.probation = &probation{Runner: r, peers: map[int]int{}, woken: async.NewWakeup()}
 	r.ender = &ender{Runner: r}
 	r.Subscribe(r.changed, r.renewer.changed, r.alarms.changed, r.granter.changed, r.survey.changed, r.ender.changed)
 	r.queue = queue.New(c.Repo, r.tick)
@@ -139,6 +139,14 @@ func (r *Runner) startJobs() {
 	})
 }
 
+// renewalPeriod is how often a lease is renewed.
+func (r *Runner) renewalPeriod() time.Duration { return r.Term.Base * 3 / 10 }
+
+// pollPause is the pause between two looks at something in this process that gives no notice.
+func (r *Runner) pollPause(looks int) time.Duration {
+	return async.Pause(time.Millisecond, min(50*time.Millisecond, r.tick), looks)
+}
+
 func (r *Runner) everyTick(f func()) {
 	r.Life.Loops.Go(func() {
 		for async.Sleep(r.Life.Alive, r.tick, nil) {
@@ -164,7 +172,7 @@ func (r *Runner) keepRunning(ctx context.Context, action string, f func(context.
 // Begin starts the first attempt at a call.
 func (r *Runner) Begin(ctx context.Context, call Call) *Attempt {
 	a := r.newAttempt(ctx, uuid.NewString(), call)
-	if r.Life.Stopping() { // it cannot become a task, so the request outlasts it
+	if call.Late { // it cannot become a task, so the request outlasts it
 		go a.run()
 		return a
 	}
@@ -225,6 +233,7 @@ func (r *Runner) changed(n repo.News) {
 // Drain hands resumable tasks over at once, and lets the others finish until ctx ends.
 func (r *Runner) Drain(ctx context.Context) error {
 	_, bounded := ctx.Deadline()
+	defer context.AfterFunc(ctx, r.Life.Hurry)()
 	staying := r.handOver((*Attempt).movable)
 	if !bounded && ctx.Err() == nil && len(staying) > 0 {
 		r.Monitor.Logger.Info("mcptasks: Shutdown is waiting for running tasks; to bound that, give its context a deadline")

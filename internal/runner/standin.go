@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 	meta := *cmp.Or(req.Params.Meta, &mcp.Meta{})
 	req.Params.Meta = &meta
 	if meta.ProgressToken == nil {
-		meta.ProgressToken = a.ID
+		meta.ProgressToken = task.Digest("progress", a.ID) // a gateway passes it on, and the ID may be a secret
 	}
 	for round := 0; ; round++ {
 		result, err := a.tool.Handler(ctx, req)

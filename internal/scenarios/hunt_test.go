@@ -4,11 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -195,15 +191,19 @@ func TestAReplayOfConcurrentStepsRepeatsNoOutput(t *testing.T) {
 
 func TestALaterAttemptPrintsWithoutWaitingForTheStore(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
-		f := newFleet(t, mcptasks.Concurrency(1, 0))
+		f := newFleet(t)
 		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			if err := mcptasks.Sleep(ctx, "nap", 10*time.Second); err != nil {
+				return nil, err
+			}
 			began := time.Now()
 			fmt.Fprintln(mcptasks.Output(ctx), "hello")
 			return text("%v", time.Since(began))
 		}
 		r := f.add()
-		r.cable.Inflict(faulty.Fails, "Output")
 		id := r.p.start("work", nil)
+		r = f.redeploy(r)
+		r.cable.Inflict(faulty.Fails, "Output", "AppendOutput")
 		pass(30 * time.Second)
 		r.cable.Heal()
 		assert.Equal(t, "0s", r.p.outcome(id).text())
@@ -550,47 +550,6 @@ func TestAGatewayKeepsItsTasksIDFromUpstream(t *testing.T) {
 	})
 }
 
-// asReleased takes a member that 6133572 did not write out of a task's state.
-func asReleased(t *testing.T, store mcptasks.Store, id, member string) {
-	_, err := store.Update(t.Context(), "", id, func(e *driver.Edit) error {
-		var state map[string]json.RawMessage
-		err := json.Unmarshal(e.Record.State, &state)
-		if state[member] == nil {
-			return errors.Join(err, errors.New("the state has no "+member))
-		}
-		delete(state, member)
-		e.Record.State = marshal(state)
-		return nil
-	})
-	require.NoError(t, err)
-}
-
-func TestATaskOfTheReleaseIsJoinedUntilItsResultIsGiven(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		s := newShop(t, mcptasks.JoinRepeats(), mcptasks.Resumable())
-		r := s.add()
-		p := r.peer(modern).as("ann")
-		id := p.start("order", obj{"seconds": 10})
-		asReleased(t, s.store, id, "unread")
-		pass(11 * time.Second)
-		assert.Equal(t, id, p.start("order", obj{"seconds": 10}))
-	})
-}
-
-func TestAnOwnersNameOpensNoTaskOfTheRelease(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		c := newCluster(t)
-		r := c.add()
-		id := r.p.start("sleep", obj{"seconds": 1})
-		asReleased(t, c.store, id, "key")
-		mac := hmac.New(sha256.New, []byte(strings.TrimPrefix(r.task(id).Owner, "mcptasks:")))
-		mac.Write([]byte(id))
-		stranger := r.peer(modern).without("extensions").as("bob")
-		reply := callPlainly(stranger, "wait_for_task", obj{"taskId": id, "key": hex.EncodeToString(mac.Sum(nil)[:16])})
-		assert.Contains(t, reply.text(), "task not found")
-	})
-}
-
 func keysOf(names ...byte) mcptasks.Option {
 	var keys [][]byte
 	for _, n := range names {
@@ -707,5 +666,32 @@ func TestOneInterruptedWaitDoesNotShortenAllLaterOnes(t *testing.T) {
 			reply = callPlainly(p, "wait_for_task", advised(t, reply))
 		}
 		assert.LessOrEqual(t, turns, 25)
+	})
+}
+
+func TestAPanicThatEndsItsProcessIsNotReplayed(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newFleet(t)
+		var current atomic.Pointer[replica]
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			defer func() {
+				if recover() != nil { // as if on a goroutine where nobody does
+					current.Load().cable.Cut(true)
+					<-ctx.Done()
+				}
+			}()
+			_, err := mcptasks.Step(ctx, "flaky", func(context.Context) (bool, error) {
+				if f.effects.add("try"); len(f.effects.all()) == 1 {
+					panic("once")
+				}
+				return true, nil
+			})
+			return unless(err, "done")
+		}
+		r := f.add()
+		current.Store(&r)
+		id := r.p.start("work", nil)
+		pass(time.Second)
+		assert.Equal(t, "done", f.crash(r).p.outcome(id).text())
 	})
 }

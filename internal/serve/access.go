@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -30,11 +29,7 @@ const (
 )
 
 // access decides whose a task is, and what a caller may do with it. Every request gets its task from here.
-type access struct {
-	*Server
-	// started is when this process did, by its own clock. It knows no session from before.
-	started time.Time
-}
+type access struct{ *Server }
 
 // CallerOf returns the owner behind a handler's context, and its connection if it has one.
 func CallerOf(ctx context.Context) (owner string, conn *bridge.Conn, err error) {
@@ -92,9 +87,9 @@ func (a access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id
 	return t, err
 }
 
-// inherited reports whether a task from before this process started is the caller's by an earlier
-// name: that of a session which the caller says was its own, or that of its Authorization header
-// alone, under which the tasks that have no key were stored.
+// inherited reports whether a task is the caller's by an earlier name. One is the hash of its
+// Authorization header alone, under which the earlier formats stored tasks. The other is a session that
+// the caller says it had with another process, which a restart or a deploy has taken from it.
 func (a access) inherited(conn *bridge.Conn, t *task.Task) bool {
 	if a.config.Owner != nil {
 		return false
@@ -103,10 +98,13 @@ func (a access) inherited(conn *bridge.Conn, t *task.Task) bool {
 		return true
 	}
 	former := strings.SplitN(conn.Header.Get(wire.HeaderFormerSession), ",", wire.MaxFormerSessions+1)
-	return a.Now().Sub(t.CreatedAt) > time.Since(a.started) && slices.ContainsFunc(former, func(id string) bool {
+	return t.Origin != a.origin() && slices.ContainsFunc(former, func(id string) bool {
 		return t.Owner == hashed(task.OwnerSession, string(bridge.ViaHTTP), ":", strings.TrimSpace(id))
 	})
 }
+
+// origin is this process's Origin in the tasks of sessions.
+func (a access) origin() string { return task.Digest(a.Process)[:8] }
 
 // target returns the task that a tasks/* request is about, if its caller may attempt op.
 func (a access) target(ctx context.Context, req *bridge.Request, op Operation) (*task.Task, error) {

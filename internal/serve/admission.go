@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ const (
 // admission turns a pending call into a stored task, if its caller may have one.
 type admission struct {
 	*Server
-	// doubtful holds the IDs of tasks that are being withdrawn.
+	// doubtful holds the IDs of tasks whose creation has failed, but may have landed.
 	doubtful sync.Map
 
 	// measured holds the owners whose bytes have been asked for since a time, and over says when
@@ -46,7 +47,7 @@ var errJoined = errors.New("the call has joined an earlier one")
 // create is [runner.Caller.Create]. A call for which there is no room can still join.
 func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task, journal [][]byte, full error) (_ *task.Task, err error) {
 	defer func() {
-		if err != nil && !errors.Is(err, errJoined) {
+		if err != nil && !errors.Is(err, errJoined) && !call.refused.Swap(true) {
 			ad.Monitor.Refused.Add(1)
 		}
 	}()
@@ -66,12 +67,15 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 
 	t.Owner, t.Retention, t.Owed, t.JoinKey, t.JoinCall = call.owner, p.Retention, p.OnEnd != nil, admitted.joinKey, admitted.joinCall
 	t.Resumable, t.RunTime, t.Spare, t.HasSteps, t.Brief = p.Resumable, p.RunTime, p.Spare, len(journal) > 0, admitted.brief
-	t.Lead, t.Unread, t.Unclaimed = time.Since(call.began).Truncate(time.Second), t.JoinsByArguments(), t.JoinKey != "" && call.plan.patience > 0
+	t.Lead, t.Unclaimed = time.Since(call.began).Truncate(time.Second), t.JoinKey != "" && call.plan.patience > 0
 	if p.Resumable {
 		t.Limit = p.Limit
 	}
 	if task.NeedsKey(t.Owner) {
 		t.Key = rand.Text()[:20] // 100 bits
+	}
+	if strings.HasPrefix(t.Owner, task.OwnerSession) {
+		t.Origin = ad.access.origin()
 	}
 	if call.notifier.legacyTask {
 		t.ProgressToken = call.notifier.token
@@ -126,10 +130,20 @@ func (ad *admission) store(ctx context.Context, call *pendingCall, t *task.Task,
 	const rounds = 16
 	for range rounds {
 		stored, err := ad.Create(ad.Life.Alive, t, journal, quota)
+		if errors.Is(err, driver.ErrExists) && stored.ID == t.ID {
+			stored, err = ad.Update(ad.Life.Alive, t.ID, task.Adopt(t, journal, ad.runner.Term.Now()))
+			if err != nil && !errors.Is(err, task.ErrUnavailable) { // others have taken it for lost
+				call.refusal, err = task.ErrUnavailable, task.ErrUnavailable
+			}
+		}
 		if errors.Is(err, task.ErrUnavailable) {
-			call.refusal = err
+			call.doubtfulID = t.ID
 			ad.doubtful.Store(t.ID, nil)
-			ad.Life.Writes.Go(func() { ad.withdraw(t.ID) })
+		} else if err == nil {
+			ad.doubtful.Delete(t.ID)
+		}
+		if call.refusal != nil {
+			ad.withdraw(call)
 		}
 		if !errors.Is(err, driver.ErrExists) {
 			return stored, err
@@ -184,13 +198,26 @@ func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task,
 	return latest, err
 }
 
-// withdraw cancels a task whose creation failed, in case the write landed all the same. Nobody has
-// its ID, so it must not be resumed.
-func (ad *admission) withdraw(id string) {
-	defer ad.doubtful.Delete(id)
-	ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.DoubtTime)
-	defer cancel()
-	_, _ = repo.Retry(ctx, func() (*task.Task, error) { return ad.Update(ad.Life.Alive, id, task.Transition(task.Withdraw)) })
+// withdraw cancels the task of a call whose creation failed, in case the write has landed or does
+// soon. Nobody has its ID, so it must not be resumed.
+func (ad *admission) withdraw(call *pendingCall) {
+	id := call.doubtfulID
+	if id == "" {
+		return
+	}
+	call.doubtfulID = ""
+	ad.Life.Writes.Go(func() {
+		defer ad.doubtful.Delete(id)
+		ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.DoubtTime)
+		defer cancel()
+		for failures := 0; ; failures++ {
+			_, err := ad.Update(ad.Life.Alive, id, task.Transition(task.Withdraw))
+			inDoubt := errors.Is(err, task.ErrUnavailable) || errors.Is(err, driver.ErrNotFound)
+			if !inDoubt || !async.Sleep(ctx, min(async.Backoff(failures), ad.runner.Term.Base/4), nil) {
+				return
+			}
+		}
+	})
 }
 
 // createEnded stores the result of a 2025-11-25 call that asked for a task and was answered before
@@ -205,6 +232,8 @@ func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.
 	t, err := ad.create(ctx, plain, task.Task{Record: driver.Record{ID: uuid.NewString(), Tool: call.tool.Name}}, nil, nil)
 	if err == nil {
 		ad.Insist(t.ID, task.End(task.ResponseOutcome(call.response, ad.limits)))
+	} else {
+		ad.withdraw(plain)
 	}
 	return t, err
 }

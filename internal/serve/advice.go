@@ -13,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/exactjson"
 	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -24,6 +25,8 @@ import (
 const (
 	// replyBytes is how much output fits into a reply on every known host, beside a short result.
 	replyBytes = 24_000
+	// surelyShownBytes fit into that, even if each is a line break.
+	surelyShownBytes = replyBytes / output.LineCost
 	// A host may cut a result whose text is longer than longResultBytes.
 	longResultBytes = 32_000
 )
@@ -43,7 +46,7 @@ type reply struct {
 }
 
 // advice tells the model how to go on with an unfinished task. The tool to cancel with may be left out.
-func (r *reply) advice(cancelTool string, others []*task.Task) *mcp.CallToolResult {
+func (r *reply) advice(cancelTool string, others []followed) *mcp.CallToolResult {
 	t, state := r.task, "is still running"
 	if t.Status == mcp.TaskStatusInputRequired {
 		state = "is waiting for input from the user"
@@ -60,7 +63,7 @@ func (r *reply) advice(cancelTool string, others []*task.Task) *mcp.CallToolResu
 	if r.printed.End() > r.printed.Start {
 		text += " Its new output follows." + r.skipped()
 	}
-	text += fmt.Sprintf(" Do not repeat the call that started it. To get its result, call %s with %s.", r.waitTool, r.arguments(others))
+	text += fmt.Sprintf(" Do not repeat the call that started it. To get its result, call %s with %s.", r.waitTool, waitArguments(followed{t, r.printed.End()}, others))
 	if cancelTool != "" {
 		text += fmt.Sprintf(" To stop it, call %s with the same arguments.", cancelTool)
 	}
@@ -80,18 +83,28 @@ func progressOf(t *task.Task) string {
 	return " (progress: " + words + ")"
 }
 
-// arguments are those of the next wait. No value needs escaping.
-func (r *reply) arguments(others []*task.Task) string {
-	text := fmt.Sprintf(`{"taskId": %q`, r.task.ID)
-	if key := r.task.AdviceKey(); key != "" {
+// A followed task is one whose output a model has seen up to a position.
+type followed struct {
+	*task.Task
+	seen int64
+}
+
+// waitArguments returns the arguments of the next wait. No value needs escaping.
+func waitArguments(t followed, others []followed) string {
+	text := fmt.Sprintf(`{"taskId": %q`, t.ID)
+	if key := t.AdviceKey(); key != "" {
 		text += fmt.Sprintf(`, "key": %q`, key)
 	}
-	if seen := r.printed.End(); seen > 0 {
-		text += fmt.Sprintf(`, "seen": %d`, seen)
+	if t.seen > 0 {
+		text += fmt.Sprintf(`, "seen": %d`, t.seen)
 	}
 	var names []string
-	for _, t := range others {
-		names = append(names, strings.TrimSuffix(t.ID+":"+t.AdviceKey(), ":"))
+	for _, other := range others {
+		name := other.ID + ":" + other.AdviceKey()
+		if other.seen > 0 {
+			name += fmt.Sprint(":", other.seen)
+		}
+		names = append(names, strings.TrimSuffix(name, ":"))
 	}
 	if names != nil {
 		text += `, "otherTaskIds": ` + string(wire.Encode(names))
@@ -152,6 +165,12 @@ func (r *reply) outcome() (result *mcp.CallToolResult, err error) {
 		if err := json.Unmarshal(t.Outcome, &result); err != nil {
 			return nil, err
 		}
+		var exact struct {
+			Meta map[string]any `json:"_meta"`
+		}
+		if result.Meta != nil && exactjson.Decode(t.Outcome, &exact) == nil {
+			result.Meta = mcp.NewMetaFromMap(exact.Meta)
+		}
 		if size := len(textOf(result)); size > longResultBytes && r.forModel && r.waitTool != "" {
 			notes += fmt.Sprintf(" The result has %d bytes of text. If you were not shown all of it, %s.", size, r.howToRead("resultFrom", 0))
 		}
@@ -184,6 +203,8 @@ func (r *reply) page(of, argument string, from int64, part output.Part) *mcp.Cal
 	}
 	if r.printed.End() < part.Total {
 		text += fmt.Sprintf(" To read on, %s.", r.howToRead(argument, r.printed.End()))
+	} else {
+		text += fmt.Sprintf(" The task is %s; for its result, leave out %s.", stateOf(r.task), argument)
 	}
 	return r.withOutput(mcp.NewToolResultText(text))
 }

@@ -118,6 +118,7 @@ func (c calls) start(ctx context.Context, req *bridge.Request, call *pendingCall
 	defer req.Conn.Waiting()()
 	call.attempt = c.runner.Begin(ctx, runner.Call{
 		Tool: *tool, Policy: call.policy, Owner: call.owner, Client: call.client, Session: call.notifier.session, Params: call.params, Caller: call,
+		Late: !call.welcome,
 	})
 	call.await(ctx)
 	t := call.task()
@@ -240,7 +241,7 @@ func (c calls) left(ctx context.Context, call *pendingCall, t *task.Task) {
 	case t.JoinKey != "" || call.joinable():
 		c.runner.Orphan(t.ID, call.created != nil && call.plan.patience == 0)
 	default:
-		_, _ = c.Update(c.Life.Alive, t.ID, task.Cancel("client"))
+		c.Insist(t.ID, task.Cancel("client"))
 	}
 }
 

@@ -55,7 +55,7 @@ func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task
 	if !conn.ShowsLife(ctx) {
 		longest = min(longest, withMargin(silentLimit))
 	}
-	if t.CutAfter > 0 {
+	if t.CutAfter > 0 && !task.Reached(t.CutUntil, f.Now()) {
 		longest = min(longest, max(withMargin(t.CutAfter), firstWait))
 	}
 	longest = min(cmp.Or(f.Wait, longest), withMargin(conn.TimeLeft(ctx)))
@@ -145,14 +145,19 @@ func (f fallback) outcomeOfCall(ctx context.Context, req *bridge.Request, t *tas
 	return outcomeFrame(req.ID, t, eraOf(req).result)
 }
 
+// flushOutput gives the latest output of a task that runs here a moment to be stored.
+func (f fallback) flushOutput(ctx context.Context, id string) {
+	if a := f.runner.Attempt(id); a != nil {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		a.FlushOutput(ctx)
+	}
+}
+
 // reply begins what a model is told of a task, whose output it has seen up to a position.
 func (f fallback) reply(ctx context.Context, t *task.Task, waitTool string, seen int64) *reply {
 	r := &reply{task: t, now: f.Now(), waitTool: waitTool, seen: seen}
-	if a := f.runner.Attempt(t.ID); a != nil {
-		flushing, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		a.FlushOutput(flushing)
-	}
+	f.flushOutput(ctx, t.ID)
 	// A task that was ended from outside may have a little more on the way from where it ran.
 	const onTheWay = 250 * time.Millisecond
 	printed, err := output.Newest(ctx, f.Repo, t, seen, replyBytes)

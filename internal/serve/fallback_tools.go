@@ -53,8 +53,9 @@ func (c toolCall) find(ctx context.Context, op Operation, id, key string) (t *ta
 	return t, guest, c.access.authorized(ctx, op, t)
 }
 
-// others returns the further tasks that the call names. Each may be followed by a colon and its key.
-func (c toolCall) others(ctx context.Context, of *task.Task) (others []*task.Task, _ error) {
+// others returns the further tasks that the call names. Each ID may be followed by its access
+// key and the position of the output that has been seen, after colons.
+func (c toolCall) others(ctx context.Context, of *task.Task) (others []followed, _ error) {
 	var names []string
 	switch given := c.req.GetArguments()["otherTaskIds"].(type) {
 	case nil:
@@ -65,19 +66,22 @@ func (c toolCall) others(ctx context.Context, of *task.Task) (others []*task.Tas
 	default: // models also write a list as a string
 		names = strings.FieldsFunc(fmt.Sprint(given), func(r rune) bool { return strings.ContainsRune(`[]", `, r) })
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains([]string{"", "null", "<nil>"}, strings.TrimSpace(name)) })
 	if len(names) > recentTasks {
 		return nil, wire.InvalidParams("otherTaskIds has %d IDs, and the most is %d", len(names), recentTasks)
 	}
 	for _, name := range names {
-		id, key, _ := strings.Cut(name, ":")
+		id, rest, _ := strings.Cut(name, ":")
+		key, position, _ := strings.Cut(rest, ":")
+		seen, _ := strconv.ParseUint(position, 10, 53) // or else 0
 		t, _, err := c.find(ctx, OpGet, id, key)
 		if errors.Is(err, driver.ErrNotFound) {
 			return nil, wire.InvalidParams("%v: %q in otherTaskIds", err, wire.Clip(id, wire.MaxNameBytes))
 		} else if err != nil {
 			return nil, err
 		}
-		if t.ID != of.ID && !slices.ContainsFunc(others, func(other *task.Task) bool { return other.ID == t.ID }) {
-			others = append(others, t)
+		if t.ID != of.ID && !slices.ContainsFunc(others, func(other followed) bool { return other.ID == t.ID }) {
+			others = append(others, followed{t, int64(seen)})
 		}
 	}
 	return others, nil
@@ -115,6 +119,10 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 		return nil, err
 	}
 	seconds, seen, outputFrom, resultFrom := numbers[0], max(int64(numbers[1]), 0), int64(numbers[2]), int64(numbers[3])
+	if outputFrom == 0 && resultFrom >= 0 { // a model that fills every argument puts 0 for none
+		outputFrom = -1
+		resultFrom = cmp.Or(resultFrom, -1)
+	}
 	page := reply{task: t, now: c.Now(), waitTool: name}
 	if outputFrom >= 0 {
 		part, err := output.Read(ctx, c.Repo, t, outputFrom, replyBytes)
@@ -136,14 +144,23 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	if guest {
 		w.guest = defaultOwner(ctx, c.conn)
 	}
-	w.others = others
-	for _, named := range append(others, t) {
-		c.giveID(named) // it may have come from a list
+	all := append([]followed{{t, seen}}, others...)
+	for _, named := range all {
+		c.giveID(named.Task) // it may have come from a list
+	}
+	for _, other := range others {
+		w.others = append(w.others, other.Task)
 	}
 	began := time.Now()
 	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
 		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
-			_ = c.noteCallers(c.Life.Alive, t.ID, func(callers *task.Callers) { callers.CutAfter = waited }) // so that the next is shorter
+			c.Insist(t.ID, task.NoteCallers(func(callers *task.Callers, now time.Time) { // so that the next is shorter
+				callers.CutUntil = time.Time{}
+				if callers.CutAfter == 0 {
+					callers.CutUntil = now.Add(5 * time.Minute)
+				}
+				callers.CutAfter = waited
+			}))
 		}
 		return nil, err
 	}
@@ -152,16 +169,15 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 		return w.inputRequired(), nil
 	case !t.Ended() && w.finishedOther == nil && c.endsWith(c.conn):
 		return nil, task.ErrShuttingDown
-	case w.finishedOther != nil: // the reply is about that one
-		others = append(slices.DeleteFunc(others, func(other *task.Task) bool { return other.ID == w.finishedOther.ID }), t)
-		return c.report(ctx, w.finishedOther, 0, others, seen)
 	}
-	return c.report(ctx, t, seen, others, 0)
+	all[0].Task = t
+	about := cmp.Or(w.finishedOther, t)
+	i := slices.IndexFunc(all, func(f followed) bool { return f.ID == about.ID })
+	return c.report(ctx, about, all[i].seen, slices.Concat(all[:i], all[i+1:]))
 }
 
 // report tells of t, whose output has been seen up to a position, and how to wait for the others.
-// That of the last of them has been seen up to lastSeen.
-func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others []*task.Task, lastSeen int64) (*mcp.CallToolResult, error) {
+func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others []followed) (*mcp.CallToolResult, error) {
 	rerun, note := c.rerunOf(ctx, t)
 	if rerun != nil {
 		t, seen = rerun, 0
@@ -174,9 +190,8 @@ func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others [
 	c.giveOutcome(ctx, t)
 	result, err := r.outcome()
 	if err == nil && len(others) > 0 {
-		rest := reply{task: others[len(others)-1], waitTool: r.waitTool, printed: output.Part{Start: lastSeen}}
 		result.Content = append(result.Content, mcp.NewTextContent(fmt.Sprintf("That was task %s (%s). To wait for the rest, call %s with %s.",
-			t.ID, label(t), r.waitTool, rest.arguments(others[:len(others)-1]))))
+			t.ID, label(t), r.waitTool, waitArguments(others[0], others[1:]))))
 	}
 	return result, err
 }
@@ -212,11 +227,7 @@ func (c toolCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
 		return nil, err
 	}
 	mayRead := c.access.authorized(ctx, OpGet, t) == nil
-	if a := c.runner.Attempt(t.ID); a != nil { // while it is still to be found
-		flushing, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		a.FlushOutput(flushing)
-	}
+	c.flushOutput(ctx, t.ID) // while its attempt is still to be found
 	t, err = c.Update(ctx, t.ID, task.Cancel("client"))
 	if errors.Is(err, task.ErrEnded) {
 		_, note := c.rerunOf(ctx, t)

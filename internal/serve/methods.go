@@ -88,6 +88,7 @@ func (m methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, erro
 		return wire.Frame{}, err
 	}
 	m.announceEnd(t)
+	m.giveID(t) // it may have come from a list
 	m.dialogs.askPoller(ctx, req, t)
 	if req.Meta.Modern {
 		m.giveOutcome(ctx, t)

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
 	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/runner"
@@ -42,6 +45,11 @@ type pendingCall struct {
 	// the earlier task that the call follows instead of running. Only Create sets them.
 	refusal error
 	joined  *task.Task
+	// doubtfulID is set by a Create that may have landed though it failed, and refused by any that fails.
+	doubtfulID string
+	refused    atomic.Bool
+	// hopeless is set once a Create has failed for a reason that will not pass.
+	hopeless atomic.Bool
 
 	// decided is closed once one of response and created is set.
 	decided  chan struct{}
@@ -70,20 +78,24 @@ func (c *pendingCall) await(ctx context.Context) {
 	a := c.attempt
 	var overdue <-chan time.Time
 	var shutdown, closing <-chan struct{}
+	timer := time.NewTimer(c.plan.storeAfter)
+	defer timer.Stop()
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
-		timer := time.NewTimer(c.plan.storeAfter)
-		defer timer.Stop()
 		overdue = timer.C
 		if c.policy.Resumable && !c.Alone() { // another process can go on with it
 			shutdown, closing = c.Life.Accepting.Done(), c.conn.Closing().Done()
 		}
 	}
-	for gone := ctx.Done(); ; {
+	for gone, tries := ctx.Done(), 0; ; {
 		select {
 		case <-c.decided:
 			return
 		case <-overdue:
 			c.promote(a)
+			if gone != nil && !c.hopeless.Load() { // without an ID in time, the host's timeout would cancel the work
+				timer.Reset(async.Pause(time.Second/4, 5*time.Second, tries))
+				tries++
+			}
 		case <-shutdown:
 			shutdown = nil
 			c.promote(a)
@@ -99,7 +111,7 @@ func (c *pendingCall) await(ctx context.Context) {
 	}
 }
 
-// promote makes the call a task, now or once it is admitted. If that fails, it simply carries on.
+// promote makes the call a task, now or once it is admitted. If that fails, the handler carries on.
 func (c *pendingCall) promote(a *runner.Attempt) {
 	c.mu.Lock()
 	admitted := c.admitted.ctx
@@ -141,7 +153,7 @@ func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.C
 
 // Returned implements [runner.Caller]. A quick call becomes a task if its caller could read its output in no other way.
 func (c *pendingCall) Returned(a *runner.Attempt, outputBytes int64) {
-	if c.client.Tasks && outputBytes > 0 || !c.fallback.Off && outputBytes > replyBytes/16 {
+	if c.client.Tasks && outputBytes > 0 || !c.fallback.Off && outputBytes > surelyShownBytes {
 		c.promote(a)
 	}
 }
@@ -158,6 +170,7 @@ func (c *pendingCall) joinable() bool { return c.known().joinKey != "" }
 func (c *pendingCall) Create(ctx context.Context, t task.Task, journal [][]byte, full error) (*task.Task, error) {
 	created, err := c.admission.create(ctx, c, t, journal, full)
 	if err != nil && !errors.Is(err, errJoined) {
+		c.hopeless.Store(c.refusal != nil || !errors.Is(err, task.ErrUnavailable) && !errors.Is(err, driver.ErrLimit))
 		err = server.NewHandlerError(task.ForClient(err))
 	}
 	return created, err
@@ -173,6 +186,7 @@ func (c *pendingCall) Became(t *task.Task) {
 // Answer implements [runner.Caller].
 func (c *pendingCall) Answer(response mcp.JSONRPCMessage, printed output.Part) {
 	c.response, c.printed = response, printed
+	c.admission.withdraw(c)
 	close(c.decided)
 }
 

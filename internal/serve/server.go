@@ -62,7 +62,7 @@ type Server struct {
 // New returns a server, and makes it the handler of its bridge.
 func New(c Config) *Server {
 	s := &Server{Repo: c.Runner.Repo, config: c, limits: c.Runner.Limits, runner: c.Runner}
-	s.access, s.answers, s.fallback = access{Server: s, started: time.Now()}, answers{s}, fallback{s, c.Fallback}
+	s.access, s.answers, s.fallback = access{s}, answers{s}, fallback{s, c.Fallback}
 	s.admission, s.dialogs, s.resource = &admission{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
 	if c.Bridge.Handler = s; !c.Fallback.Off {

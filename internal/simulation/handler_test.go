@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -245,7 +246,13 @@ func (a *attempt) tryStep(ctx context.Context, n *node, at spot, try int) (_ pro
 			err = fmt.Errorf("it panicked: %w", value)
 		case string:
 			err = errors.New("it panicked and said " + value)
+		default:
+			return
 		}
+		if n.variant%2 == 0 { // it is recorded by the clock, or else with the next entry
+			time.Sleep(time.Second / 10)
+		}
+		err = cmp.Or(mcptasks.Sleep(context.WithoutCancel(ctx), "after the panic of "+at.inTry(try).visit(n), 0), err)
 	}()
 	return mcptasks.Step(ctx, at.name(n), func(ctx context.Context) (product, error) {
 		p, err := a.perform(ctx, n, at, try)

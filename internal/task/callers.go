@@ -31,17 +31,22 @@ type Callers struct {
 	// is the last such owner that was sent a question, and so may answer.
 	Key   string `json:"key,omitempty"`
 	Guest string `json:"guest,omitempty"`
-	// CutAfter is the time after which a host gave up on a wait.
+	// Origin stands for the process that made the task of a session, and so knows that session.
+	Origin string `json:"origin,omitempty"`
+	// CutAfter is the time after which a host gave up on a wait. A user may have interrupted it, so
+	// the first time it counts only until CutUntil.
 	CutAfter time.Duration `json:"cutAfter,omitempty"`
+	CutUntil time.Time     `json:"cutUntil,omitzero"`
 	// Arguments is a digest of the call's, once it has been given a requestState.
 	Arguments string `json:"arguments,omitempty"`
 	// ProgressToken is the JSON of that of a 2025-11-25 call.
 	ProgressToken json.RawMessage `json:"progressToken,omitempty"`
 }
 
-// atEnd returns what still matters once the task has ended. A cancelled one has no result to wait for.
-func (c Callers) atEnd(o Outcome) Callers {
-	return Callers{Key: c.Key, Arguments: c.Arguments, Unread: c.Unread && o.stage != driver.StageCancelled}
+// callersAtEnd returns what still matters once the task has ended. A cancelled one has no result to wait for.
+func (t *Task) callersAtEnd(o Outcome) Callers {
+	unread := (t.Unread || t.JoinsByArguments()) && o.stage != driver.StageCancelled
+	return Callers{Key: t.Key, Origin: t.Origin, Arguments: t.Arguments, Unread: unread}
 }
 
 // JoinsByArguments reports whether calls join t only until its outcome has been given.
@@ -72,8 +77,20 @@ func Withdraw(d *Draft) error {
 	if d.Joined {
 		return ErrUnchanged
 	}
-	d.JoinKey, d.JoinCall = "", ""
+	d.JoinKey, d.JoinCall, d.Owed = "", "", false // its call runs the end function, if it has run the handler
 	return End(Cancellation("server"))(d)
+}
+
+// Adopt is for a process that tries again to create a task, and finds that its earlier write had
+// landed. It brings that up to date with the new try.
+func Adopt(fresh *Task, journal [][]byte, lease time.Duration) Transition {
+	return func(d *Draft) error {
+		if d.Phase != driver.PhaseHeld || d.Epoch != fresh.Epoch {
+			return driver.ErrNotHeld
+		}
+		d.State, d.ClearJournal, d.Append = fresh.State, true, journal
+		return Extend(lease)(d)
+	}
 }
 
 // RerunID is the ID that the one rerun of a task has, whoever makes it.
@@ -85,6 +102,9 @@ func RerunID(id string) string {
 // MarkRead notes that a caller has been given the task's outcome.
 func MarkRead(d *Draft) error {
 	d.Unread, d.Quiet = false, true
+	if d.Succeeded() { // any other keeps its JoinKey, so that a repeat can follow a rerun
+		d.JoinKey = ""
+	}
 	return nil
 }
 

@@ -33,15 +33,19 @@ func (l PlaceLimit) String() string {
 	return fmt.Sprintf("%d at once, and %d at once for one owner", l.Total, l.PerOwner)
 }
 
-// TakePlace queues a task that wants a place, if the store finds that there is one. The task
-// keeps it until it ends or parks.
-func TakePlace(limit PlaceLimit) Transition {
+// TakePlace queues a task that wants a place, if the store finds that there is one. The task keeps it
+// until it ends or parks. A locked task is queued too, for a process that has its encryption key.
+func TakePlace(limit PlaceLimit) EditFunc {
 	return func(d *Draft) error {
 		if d.Place != driver.PlaceWanted {
 			return ErrUnchanged
 		}
 		d.Place, d.Limit, d.Places = driver.PlaceTaken, limit, limit.Quota()
-		d.ready()
+		d.enter(driver.PhaseQueued, d.DueAt)
+		d.Stage = driver.StageQueued
+		if d.Locked == nil {
+			d.derive()
+		}
 		return nil
 	}
 }

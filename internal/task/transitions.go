@@ -168,11 +168,11 @@ func End(o Outcome) Transition {
 			d.ClearJournal = !d.HasSteps && !d.Resumable
 		}
 
-		before := d.State
+		before := d.Task
 		d.enter(driver.PhaseEnded, time.Time{})
 		d.Status, d.Stage, d.Message, d.Outcome = o.status, o.stage, o.Message, o.body
 		d.Progress, d.Total = 0, 0
-		d.State = State{Lead: before.Lead, Brief: before.Brief, Callers: before.atEnd(o), RerunOf: before.RerunOf}
+		d.State = State{Lead: before.Lead, Brief: before.Brief, Callers: before.callersAtEnd(o), RerunOf: before.RerunOf}
 		if !d.Succeeded() { // for its timeline
 			d.Doing, d.Left, d.LeftAt = stepsIn(before.Doing), before.Left, before.LeftAt
 		}

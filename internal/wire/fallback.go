@@ -4,14 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
 // This file is what our client must understand of the fallback, which it meets behind a proxy that
-// hides the server's tasks.
+// hides the server's tasks. Such a proxy may drop _meta, so the client goes by the words, and those
+// that it looks for must not change.
 
 // FallbackMetaKey marks the fallback's tools, and the blocks that it adds to a result.
 const FallbackMetaKey = "io.github.mcptasks.mcptasks/fallback"
@@ -77,23 +80,41 @@ type Advice struct {
 var (
 	adviceText = regexp.MustCompile(`(?s)^(?:Task \S+ did not succeed, and has been run again as task \S+ )?Task ([0-9a-f-]{36}) is (still running|waiting for input from the user) after [0-9hms]+` +
 		`(?: \(progress: (.*)\))?\..* To get its result, call ([\w-]+) with (\{[^{}]*\})\.(?: To stop it, call ([\w-]+) .*)?$`)
-	endingText = regexp.MustCompile(`(?s)^Task ([0-9a-f-]{36}) (?:was cancelled\.|(failed): (.*))$`)
+	pageText    = regexp.MustCompile(`^Bytes (\d+) to (\d+) of (\d+) in the output`)
+	unknownText = regexp.MustCompile(`^task not found($|\. Call [\w-]+ with the taskId of)`)
+	endingText  = regexp.MustCompile(`(?s)^Task ([0-9a-f-]{36}) (?:was cancelled\.|(failed): (.*))$`)
 )
 
 // ReadAdvice reports false for a result that is the tool's own.
 func ReadAdvice(result *mcp.CallToolResult) (_ Advice, ok bool) {
-	if len(result.Content) == 0 {
-		return Advice{}, false
-	}
-	block, isText := mcp.AsTextContent(result.Content[0])
-	if !isText {
-		return Advice{}, false
-	}
-	if m := adviceText.FindStringSubmatch(block.Text); m != nil && json.Valid([]byte(m[5])) {
+	if m := adviceText.FindStringSubmatch(textAt(result, 0)); m != nil && json.Valid([]byte(m[5])) {
 		return Advice{TaskID: m[1], Status: mcp.TaskStatusWorking, Message: m[3], WaitTool: m[4], Arguments: json.RawMessage(m[5]), CancelTool: m[6]}, true
 	}
-	if m := endingText.FindStringSubmatch(block.Text); m != nil && result.IsError {
+	if m := endingText.FindStringSubmatch(textAt(result, 0)); m != nil && result.IsError {
 		return Advice{TaskID: m[1], Status: cmp.Or(mcp.TaskStatus(m[2]), mcp.TaskStatusCancelled), Message: m[3]}, true
 	}
 	return Advice{}, false
+}
+
+// ReadPage returns the output in the reply to a request for a page from a position.
+func ReadPage(result *mcp.CallToolResult, from int64) (text string, part OutputMeta) {
+	if m := pageText.FindStringSubmatch(textAt(result, 0)); m != nil {
+		_, _ = fmt.Sscan(strings.Join(m[1:], " "), &part.Start, &part.Next, &part.Total) // they are digits
+		part.Dropped, text = max(part.Start-from, 0), textAt(result, 1)
+	}
+	return text, part
+}
+
+// IsUnknownTask reports whether a result is the fallback's refusal of an ID.
+func IsUnknownTask(result *mcp.CallToolResult) bool {
+	return result.IsError && unknownText.MatchString(textAt(result, 0))
+}
+
+func textAt(result *mcp.CallToolResult, i int) string {
+	if i < len(result.Content) {
+		if block, ok := mcp.AsTextContent(result.Content[i]); ok {
+			return block.Text
+		}
+	}
+	return ""
 }
