@@ -55,6 +55,8 @@ func newFiles() (files, error) {
 	return f, err
 }
 
+func (f files) name() string { return filepath.Base(string(f)) }
+
 func (f files) path(name string) string { return filepath.Join(string(f), name) }
 
 // stat fails unless the directory is a command's, and this user's. Once one has been removed from a

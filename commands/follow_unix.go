@@ -161,7 +161,7 @@ func (f *follower) look(ctx context.Context) (outcome supervisor.Outcome, moved 
 func (f *follower) start(ctx context.Context, cmd *exec.Cmd) error {
 	r := f.Runner()
 	spec := supervisor.Spec{
-		Files: string(f.files), Keep: max(f.relay.Limit(), 16*tailBytes), Tethered: !r.Store.Durable() || f.pacer != nil,
+		Files: string(f.files), Keep: max(f.relay.Limit(), 16*tailBytes), Tethered: !r.Durable() || f.pacer != nil,
 		RunTime: r.Until(f.Deadline()), Timeout: r.Until(time.Time{}),
 	}
 	if deadline, ok := ctx.Deadline(); ok {

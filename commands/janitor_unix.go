@@ -8,14 +8,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/runner"
-	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -36,20 +34,9 @@ type label struct {
 	RunTime time.Duration `json:"runTime"`
 }
 
-// Servers on different stores may share a directory, so a task that a store lacks may either have
-// been deleted or be another's. To tell which, each store has a roll of its commands. That is kept
-// as notes of processes, in a namespace of its own.
-func roll(r *repo.Repo) string { return "commands " + task.Digest(r.Namespace) }
-
-func setOnRoll(ctx context.Context, r *repo.Repo, f files, ttl time.Duration) error {
-	return r.Do(ctx, "note a command", repo.Timeout, func(ctx context.Context) error {
-		return r.Store.Announce(ctx, roll(r), driver.Process{Name: filepath.Base(string(f))}, ttl)
-	})
-}
-
-// enrol makes files known to janitors. The label comes last, so one who sees it can trust the roll.
+// enrol makes files known to janitors. The label comes last, so one who sees it can trust the store's roll.
 func enrol(ctx context.Context, r *repo.Repo, f files, l label) error {
-	_, err := repo.Retry(ctx, func() (bool, error) { return true, setOnRoll(r.Life.Alive, r, f, max(l.RunTime, 0)+margin) })
+	_, err := repo.Retry(ctx, func() (bool, error) { return true, r.Enrol(r.Life.Alive, f.name(), max(l.RunTime, 0)+margin) })
 	if err != nil {
 		return errors.Join(context.Cause(ctx), err)
 	}
@@ -59,7 +46,7 @@ func enrol(ctx context.Context, r *repo.Repo, f files, l label) error {
 // discard ends a command and removes its files, if they are on this machine.
 func discard(r *repo.Repo, f files) {
 	if f.remove() {
-		_ = setOnRoll(r.Life.Alive, r, f, 0) // or else it expires
+		_ = r.Enrol(r.Life.Alive, f.name(), 0) // or else it expires
 	}
 }
 
@@ -117,9 +104,6 @@ func (j *janitor) ask(f files, id string) (over, foreign bool) {
 	if !errors.Is(err, driver.ErrNotFound) {
 		return err == nil && t.Ended(), false
 	}
-	enrolled, err := repo.Call(ctx, j.Repo, "list commands", repo.Timeout, func(ctx context.Context) ([]driver.Process, error) {
-		return j.Store.Processes(ctx, roll(j.Repo))
-	})
-	deleted := slices.ContainsFunc(enrolled, func(p driver.Process) bool { return p.Name == filepath.Base(string(f)) })
+	deleted, err := j.Enrolled(ctx, f.name()) // servers on different stores may share a directory
 	return deleted, err == nil && !deleted
 }
