@@ -143,7 +143,7 @@ func whileAnyWaits[R any](batch []*call[R]) (ctx context.Context, release func()
 // a deadlock, a size or a trigger. Nothing has then been committed, so it may be sent again.
 func blamesARow(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains([]string{"22", "23", "40", "54", "P0"}, refusal.Code[:2])
+	return ok && (slices.Contains([]string{"22", "23", "40", "54", "P0"}, refusal.Code[:2]) || refusal.Code == "08P01") // NUL, in the simple protocol
 }
 
 func mapped[R, V any](all []R, value func(R) V) []V {

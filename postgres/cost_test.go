@@ -221,6 +221,8 @@ func TestNoCallScansATable(t *testing.T) {
 				_, err := m.store.Find(ctx, q)
 				require.NoError(t, err)
 			}
+			_, err := m.store.NextInLine(ctx, "", "export", 5)
+			require.NoError(t, err)
 			exec(t, m.pool, statistics[1])
 
 			rows := func() (n int) {

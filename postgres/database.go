@@ -86,7 +86,7 @@ var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
 func (db *database) begin() *transaction {
 	t := &transaction{db: db}
 	if db.strict {
-		t.BeginTx(readCommitted)
+		t.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	}
 	t.Queue(settings)
 	return t

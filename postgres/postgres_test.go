@@ -215,8 +215,15 @@ func TestContract(t *testing.T) {
 			config := database(t)
 			configure(config)
 			a, b := connect(t, config), connect(t, config)
+			schema := postgres.WithSchema("contract")
+			open(t, a, schema)
 			storetest.Run(t, func(t *testing.T) (driver.Store, driver.Store) {
-				schema := postgres.WithSchema("s_" + strings.ToLower(rand.Text()))
+				// This takes much less time than a new schema for each rule.
+				exec(t, a, `DELETE FROM contract.tasks`)
+				exec(t, a, `DO $$ DECLARE name text; BEGIN
+					FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'contract' AND tablename NOT LIKE '%migration%' LOOP
+						EXECUTE 'DELETE FROM contract.' || name;
+					END LOOP; END $$`)
 				return open(t, a, schema), open(t, b, schema)
 			})
 		})

@@ -43,6 +43,8 @@ func scanRecord(row pgx.Row, more ...any) (r driver.Record, err error) {
 	return r, err
 }
 
+func toRecord(row pgx.CollectableRow) (driver.Record, error) { return scanRecord(row) }
+
 // A reader reads and finds records.
 type reader struct {
 	db    *database
@@ -174,8 +176,7 @@ func (r *reader) Find(ctx context.Context, q driver.Query) ([]driver.Record, err
 	}
 	statement := strings.NewReplacer("{key}", column, "{beyond}", beyond, "{order}", order).
 		Replace(`SELECT ` + recordColumns + `, state FROM (SELECT t.* FROM ` + from + firstPage + `) t`)
-	page, err := collect(ctx, r.db, func(row pgx.CollectableRow) (driver.Record, error) { return scanRecord(row) },
-		statement, append([]any{after, q.AfterID, q.Limit}, args...)...)
+	page, err := collect(ctx, r.db, toRecord, statement, append([]any{after, q.AfterID, q.Limit}, args...)...)
 	return page, failure("finding tasks", err)
 }
 

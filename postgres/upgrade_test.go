@@ -34,7 +34,7 @@ func describe(t *testing.T, pool *pgxpool.Pool) []string {
 		UNION ALL SELECT concat_ws(' ', relname, attnum, attname, format_type(atttypid, atttypmod), attnotnull, attcollation,
 			(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)) FROM ours JOIN pg_attribute ON attrelid = oid
 		UNION ALL SELECT pg_get_indexdef(oid) FROM ours WHERE relkind = 'i'
-		UNION ALL SELECT conname || ' ' || pg_get_constraintdef(c.oid) FROM pg_constraint c JOIN ours ON conrelid = ours.oid
+		UNION ALL SELECT conname || ' ' || pg_get_constraintdef(c.oid) FROM pg_constraint c JOIN ours ON conrelid = ours.oid WHERE contype <> 'n'
 		UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid::regclass::text LIKE 'mcptasks.%'
 		UNION ALL SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'mcptasks'::regnamespace
 		ORDER BY 1`)

@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 )
+
+const unlimited = math.MaxInt64
 
 // A write is a request to add a record, or to replace one if it is still as it was read.
 // Its methods work out all that follows from it, so that the statements only apply that.

@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"maps"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,28 +64,26 @@ func (w *writer) Create(ctx context.Context, rec driver.Record, journal [][]byte
 // It deletes an expired record that is in the way.
 func (w *writer) refuseCreate(ctx context.Context, r *write) (other driver.Record, err error) {
 	var total, owned int
-	t := w.db.begin()
-	t.add(`DELETE FROM mcptasks.tasks WHERE ctid = ANY (ARRAY(SELECT ctid FROM (`+rivals+`) t WHERE expires_at <= now()))`, r.Namespace, r.ID, r.JoinKey)
-	t.add(`SELECT `+used("$1")+`, `+used("$2"), r.namespaceKey, r.ownerKey).QueryRow(func(row pgx.Row) error { return row.Scan(&total, &owned) })
-	var rival driver.Record
-	t.add(`SELECT `+recordColumns+`, state FROM (`+rivals+`) t WHERE `+unexpired+` LIMIT 1`, r.Namespace, r.ID, r.JoinKey).Query(func(rows pgx.Rows) (err error) {
-		if rows.Next() {
-			rival, err = scanRecord(rows)
-		}
-		return err
-	})
-	switch err := t.commit(ctx); {
-	case err != nil:
-		return driver.Record{}, failure("creating a task", err)
-	case rival.Version > 0:
-		return rival, driver.ErrExists
+	var hasRival bool
+	t, names := w.db.begin(), []any{r.Namespace, r.ID, r.JoinKey}
+	t.add(`DELETE FROM mcptasks.tasks WHERE ctid = ANY (ARRAY(SELECT ctid FROM `+rivals+` WHERE expires_at <= now()))`, names...)
+	t.each(`SELECT EXISTS (SELECT FROM `+rivals+` WHERE `+unexpired+`), `+used("$4")+`, `+used("$5"),
+		append(names, r.namespaceKey, r.ownerKey), []any{&hasRival, &total, &owned}, func() {})
+	if err := t.commit(ctx); err != nil {
+		return other, failure("creating a task", err)
+	} else if !hasRival {
+		return other, r.unfinished.Check(r.Owner, total, owned)
 	}
-	return driver.Record{}, r.unfinished.Check(r.Owner, total, owned)
+	found, err := collect(ctx, w.db, toRecord, `SELECT `+recordColumns+`, state FROM `+rivals+` WHERE `+unexpired, names...)
+	if len(found) == 0 {
+		return other, failure("creating a task", err)
+	}
+	return found[0], driver.ErrExists
 }
 
 // rivals are the records of the namespace $1 that have the ID $2 or the join key $3.
-const rivals = `SELECT ctid, * FROM mcptasks.tasks WHERE id = $2 AND namespace = $1
-	UNION ALL SELECT ctid, * FROM mcptasks.tasks WHERE join_key = $3 AND namespace = $1`
+const rivals = `(SELECT ctid, * FROM mcptasks.tasks WHERE id = $2 AND namespace = $1
+	UNION ALL SELECT ctid, * FROM mcptasks.tasks WHERE join_key = $3 AND namespace = $1) t`
 
 // used is the count that a key has in the table quotas.
 func used(key string) string {
@@ -211,62 +207,33 @@ const (
 	// recentFor is short, so that the database's time can be reckoned from this
 	// process's, and so that a task which writes seldom takes no memory here.
 	recentFor      = time.Second
-	maxRecent      = 4096
 	maxRecentBytes = 4 << 10
-	unlimited      = math.MaxInt64
 )
 
-// recentRecords are the held records that this process has just written. Their next
-// Update is most likely its own too, and can skip the read. They are only a guess,
-// which that Update's write checks. The zero value is ready.
-type recentRecords struct {
-	mu      sync.Mutex
-	records map[[2]string]*recentRecord // by namespace and ID
-	swept   time.Time
-}
+// recentRecords are the held records that this process has just written. Their next Update is most
+// likely its own too, and can skip the read. They are only a guess, which that Update's write checks.
+type recentRecords struct{ byName sync.Map }
 
 type recentRecord struct {
-	record driver.Record
-	// now is a time that the database's clock had passed when this process's showed received.
-	now, received time.Time
-	until         time.Time
+	driver.Record
+	// now is the database's time for the write, which this process sent and then saw answered.
+	now, sent, answered time.Time
 }
 
-// stale also asks the wall clock, as only that runs while a machine sleeps.
-func (r *recentRecord) stale(at time.Time) bool {
-	return at.After(r.until) || at.Round(0).After(r.until)
-}
-
-// put keeps what a statement wrote, given the time that it reported and when it was sent.
-func (k *recentRecords) put(rec driver.Record, now, sent time.Time) {
-	if rec.Phase != driver.PhaseHeld || len(rec.Message)+len(rec.State) > maxRecentBytes {
-		return
-	}
-	received := time.Now()
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.records == nil {
-		k.records = map[[2]string]*recentRecord{}
-	}
-	if received.Sub(k.swept) > recentFor {
-		k.swept = received
-		maps.DeleteFunc(k.records, func(_ [2]string, r *recentRecord) bool { return r.stale(received) })
-	}
-	if len(k.records) < maxRecent {
-		rec.Outcome = nil
-		k.records[[2]string{rec.Namespace, rec.ID}] = &recentRecord{rec, now, received, sent.Add(recentFor)}
+func (rs *recentRecords) put(rec driver.Record, now, sent time.Time) {
+	if rec.Phase == driver.PhaseHeld && len(rec.Message)+len(rec.State) <= maxRecentBytes {
+		name, r := [2]string{rec.Namespace, rec.ID}, &recentRecord{Record: rec, now: now, sent: sent, answered: time.Now()}
+		rs.byName.Store(name, r)
+		time.AfterFunc(recentFor, func() { rs.byName.Delete(name) }) // at worst this costs a later one its read
 	}
 }
 
 // take removes a record, and returns it with the database's time or a little before.
-func (k *recentRecords) take(namespace, id string) (rec driver.Record, now time.Time, ok bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	name, at := [2]string{namespace, id}, time.Now()
-	r := k.records[name]
-	delete(k.records, name)
-	if r == nil || r.stale(at) {
-		return driver.Record{}, time.Time{}, false
+func (rs *recentRecords) take(namespace, id string) (_ driver.Record, now time.Time, ok bool) {
+	found, _ := rs.byName.LoadAndDelete([2]string{namespace, id})
+	r, ok := found.(*recentRecord)
+	if !ok || time.Since(r.sent.Round(0)) > recentFor { // only the wall clock runs while a machine sleeps
+		return driver.Record{}, now, false
 	}
-	return r.record, r.now.Add(at.Sub(r.received)).Truncate(time.Microsecond), true
+	return r.Record, r.now.Add(time.Since(r.answered)).Truncate(time.Microsecond), true
 }
