@@ -30,8 +30,9 @@ type Manager struct {
 	repo   *repo.Repo
 	bridge *bridge.Bridge
 
-	started sync.Once
-	ready   <-chan struct{}
+	ownerHeaders []string
+	started      sync.Once
+	ready        <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -45,7 +46,7 @@ func New(opts ...Option) *Manager {
 	limits := (*task.Limits)(&c.limits)
 	m := &Manager{
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
-		bridge: bridge.New(c.logger, limits.AnswerBytes),
+		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
 	}
 	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
 	m.tools = &runner.Tools{
@@ -117,7 +118,7 @@ func (m *Manager) Tool(tool mcp.Tool, handler server.ToolHandlerFunc, opts ...To
 	if !c.Resumable && (c.Limit != task.PlaceLimit{} || c.ParkAfter > 0) {
 		panic(fmt.Sprintf("mcptasks: tool %q has ParkAfter or Concurrency, and so must be Resumable", tool.Name))
 	}
-	if c.Resumable && !m.repo.Store.Durable() {
+	if c.Resumable && !m.repo.Durable() {
 		m.repo.Monitor.WarnOnce("a resumable tool cannot outlive the memory store; "+
 			"pass mcptasks.WithStore a store from package sqlite or postgres", "tool", tool.Name)
 	}

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +20,8 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// chunkBytes is the most output in a chunk.
-const chunkBytes = 256 << 10
+// chunkBytes is the most output in a chunk, and bookmarkRoom is enough for what usually follows that.
+const chunkBytes, bookmarkRoom = 256 << 10, 1 << 10
 
 // A bookmark follows the bytes in each chunk of a resumable task, and tells a later attempt where
 // the writers had got to. Its JSON is a stored format.
@@ -47,8 +48,10 @@ type Buffer struct {
 	full []*chunk
 	mark bookmark
 	// echo is what the attempt before wrote after its last journal entry, and this one has yet to.
-	echo   []byte
-	closed bool
+	echo []byte
+	// earlier is the last of what all attempts before wrote.
+	earlier []byte
+	closed  bool
 	// advanced is closed when a chunk has been stored, and made by whoever waits for that.
 	advanced chan struct{}
 }
@@ -83,7 +86,30 @@ func (b *Buffer) Resume(ctx context.Context) error {
 	if part := partOf(page, b.mark.Since, chunkBytes); part.Start == b.mark.Since {
 		b.echo = part.raw
 	}
+	if from := max(b.end-chunkBytes, 0); err == nil {
+		page, err = read(from, chunkBytes)
+		b.earlier = partOf(page, from, chunkBytes).raw
+	}
 	return err
+}
+
+// TakeRepeat reports whether the last of what earlier attempts stored has some text. Each stored
+// byte is found only once.
+func (b *Buffer) TakeRepeat(text []byte) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := bytes.Index(b.earlier, text)
+	if i >= 0 {
+		b.earlier = slices.Delete(b.earlier, i, i+len(text))
+	}
+	return i >= 0
+}
+
+// CaughtUp says that TakeRepeat is no longer needed.
+func (b *Buffer) CaughtUp() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.earlier = nil
 }
 
 // Write takes output that comes after a journal entry. What only repeats the attempt before is left out.
@@ -110,7 +136,9 @@ func (b *Buffer) add(p []byte, source string) {
 			b.mark.Sources[source] += int64(n)
 		}
 		if len(b.open) == size {
-			b.cut(true)
+			if b.cut(true); b.open == nil { // a flood would otherwise copy each chunk many times as it grows
+				b.open = make([]byte, 0, size+bookmarkRoom)
+			}
 		}
 		b.schedule(len(b.full) > 0)
 	}
@@ -118,15 +146,18 @@ func (b *Buffer) add(p []byte, source string) {
 
 // cut closes the open chunk, if there is one. Only a chunk that has to wait may spill.
 func (b *Buffer) cut(maySpill bool) {
-	if len(b.open) == 0 {
+	f, size, data := b.flusher, int64(len(b.open)), b.open
+	if b.open = nil; size == 0 {
 		return
 	}
-	f, size, data := b.flusher, int64(len(b.open)), b.open
+	if cap(data) > 2*len(data)+bookmarkRoom { // the memory store would keep all of it
+		data = bytes.Clone(data)
+	}
 	if b.resumable && (b.mark.After != "" || len(b.mark.Sources) > 0) {
 		data = append(data, wire.Encode(b.mark)...)
 	}
 	c := &chunk{Chunk: f.repo.SealChunk(b.id, driver.Chunk{Offset: b.end - size, Size: size, Data: data})}
-	b.open, b.full = nil, append(b.full, c)
+	b.full = append(b.full, c)
 	if kept := f.spill.keep(c, maySpill); !kept {
 		b.full = b.full[:len(b.full)-1]
 	}
@@ -275,7 +306,7 @@ func (r Relay) Add(ctx context.Context, p []byte) {
 		b.add(p, r.name)
 	}
 	b.mu.Unlock()
-	b.await(ctx, b.Size()-8*chunkBytes)
+	b.await(ctx, b.Size()-memoryBytes/2)
 }
 
 // Skip passes over the source's next n bytes, which readers are told were dropped.

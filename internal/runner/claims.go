@@ -23,7 +23,7 @@ var (
 
 func (r *Runner) dispatch(ctx context.Context) error {
 	w := driver.Worker{Namespace: r.Namespace, Concurrency: r.config.Workers, Lease: r.Term.Base, Run: r.resume, Tools: r.runnable}
-	if err := r.Store.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
+	if err := r.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	return r.queue.Dispatch(ctx, w)
@@ -123,6 +123,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 	a = r.newAttempt(context.Background(), id, Call{Tool: *tool, Policy: policy, Owner: t.Owner})
 	a.Replay.Tool = t.Tool
 	a.Resume(t)
+	a.ranBefore = t.Attempts > 1
 	a.changed(r.endClaim(id, a)) // a cancel may have overtaken the claim's reply
 	a.hold(t, asked)
 	r.Life.Handlers.Go(a.run)

@@ -168,11 +168,11 @@ func End(o Outcome) Transition {
 			d.ClearJournal = !d.HasSteps && !d.Resumable
 		}
 
-		before := d.State
+		before := d.Task
 		d.enter(driver.PhaseEnded, time.Time{})
 		d.Status, d.Stage, d.Message, d.Outcome = o.status, o.stage, o.Message, o.body
 		d.Progress, d.Total = 0, 0
-		d.State = State{Lead: before.Lead, Brief: before.Brief, Callers: before.atEnd(o), RerunOf: before.RerunOf}
+		d.State = State{Lead: before.Lead, Brief: before.Brief, Callers: before.callersAtEnd(o), RerunOf: before.RerunOf}
 		if !d.Succeeded() { // for its timeline
 			d.Doing, d.Left, d.LeftAt = stepsIn(before.Doing), before.Left, before.LeftAt
 		}
@@ -272,10 +272,13 @@ func Deliver(s Signal, once bool, limit int) Transition {
 	}
 }
 
-// Cancel ends a task for its client or for the server, even one whose state cannot be read.
+// Cancel ends a task for its client or for the server. One whose state cannot be read keeps its
+// journal, since a process with its encryption key may have use for that.
 func Cancel(by string) EditFunc {
 	return func(d *Draft) error {
-		d.Locked = nil
+		if d.Locked != nil {
+			d.Locked, d.HasSteps = nil, true
+		}
 		return End(Cancellation(by)).Apply(d)
 	}
 }
