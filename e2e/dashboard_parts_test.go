@@ -148,8 +148,7 @@ func reading(s *opsSite) {
 	s.start("bob", longTool, "")
 	s.Until(`live.innerText == "Held" && ` + oldness)
 	assert.Equal(t, "task-"+ids[19], s.Eval(`document.querySelector("tr:hover").id`))
-	s.Screen(1600, 500, "light") // which leaves a margin to rest in
-	s.Point("body")
+	s.Point("body") // whose corner stays in the margin as the page scrolls
 
 	t.Log("New rows above move neither the focus nor the reader's place.")
 	s.TabTo("#task-" + ids[8] + " a")

@@ -74,6 +74,7 @@ func onCall(t *testing.T, b *harness.Browser, store string) {
 
 	t.Log("What else of that tenant has failed?")
 	b.Follow(tenant)
+	b.Point("header") // on a row it would hold the list still
 	b.TabTo("[name=stage]")
 	b.Press("ArrowDown")
 	b.Press("ArrowDown")
