@@ -37,8 +37,8 @@ type Server struct {
 	t    *testing.T
 	opts []mcptasks.Option
 	pace *pacer.Pacer
-	// crashAt is the place after which a process dies, or empty.
-	crashAt string
+	// crashAt is the place after which a process dies, if any.
+	crashAt place
 	tasks   []*Task
 }
 
@@ -48,7 +48,10 @@ type Server struct {
 // JoinBy and Concurrency have no effect.
 func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts ...mcptasks.ToolOption) *Task {
 	s.t.Helper()
-	p := plan{t: s.t, handler: handler, opts: s.opts, toolOpts: opts, crashAt: s.crashAt, pace: s.pace}
+	p := plan{t: s.t, handler: handler, opts: s.opts, toolOpts: opts, pace: s.pace}
+	if s.crashAt.call == len(s.tasks) {
+		p.crashAt = s.crashAt
+	}
 	if len(s.tasks) > 0 {
 		p.label = fmt.Sprintf(" in call %d", len(s.tasks)+1)
 	}
@@ -72,7 +75,8 @@ func Run(t *testing.T, test func(*testing.T, *Server), opts ...mcptasks.Option) 
 // RunWithCrashes is [Run], and then runs test again for each step, each failure of
 // one, and each beginning and end of a wait, with a crash just after it. It fails,
 // naming that place, if the outcome or the steps are not those of the first run.
-// Another process takes over at once, so the test sees no delay.
+// Another process takes over at once, so the test sees no delay. Of more than 50 such
+// places it takes 50, evenly spread.
 //
 // It also replays a finished handler many times, ever later and with its goroutines
 // in other orders, to catch one that depends on the clock or on a race.
@@ -85,7 +89,7 @@ func RunWithCrashes(t *testing.T, test func(*testing.T, *Server), opts ...mcptas
 
 func runWithCrashes(t *testing.T, test func(*testing.T, *Server), opts []mcptasks.Option, report func(*testing.T, string)) {
 	t.Helper()
-	run := func(name, crashAt string, then func(*testing.T, *Server)) {
+	run := func(name string, crashAt place, then func(*testing.T, *Server)) {
 		t.Run(name, func(t *testing.T) {
 			Run(t, func(t *testing.T, s *Server) {
 				s.crashAt = crashAt
@@ -96,12 +100,12 @@ func runWithCrashes(t *testing.T, test func(*testing.T, *Server), opts []mcptask
 	}
 
 	var want, again findings
-	var places []string
+	var places []place
 	Run(t, func(t *testing.T, s *Server) {
 		test(t, s)
 		want, places = s.findings(), s.places()
 	}, opts...)
-	run("replayed", "", func(t *testing.T, s *Server) {
+	run("replayed", place{}, func(t *testing.T, s *Server) {
 		again = s.findings()
 		for _, task := range s.tasks {
 			task.site.stop() // time costs nothing to skip while no manager runs
@@ -118,18 +122,20 @@ func runWithCrashes(t *testing.T, test func(*testing.T, *Server), opts []mcptask
 			want[what] = anything
 		}
 	}
-	for _, place := range places {
-		run("crash after "+place, place, func(t *testing.T, s *Server) {
+	for _, place := range spread(places, maxCrashes) {
+		run("crash after "+place.name, place, func(t *testing.T, s *Server) {
 			if differences := want.against(s.findings()); differences != "" {
-				report(t, fmt.Sprintf("mcptaskstest: with a crash after %s:%s", place, differences))
+				report(t, fmt.Sprintf("mcptaskstest: with a crash after %s:%s", place.name, differences))
 			}
 		})
 	}
 }
 
-func (s *Server) places() (all []string) {
-	for _, task := range s.tasks {
-		all = append(all, task.site.passed()...)
+func (s *Server) places() (all []place) {
+	for call, task := range s.tasks {
+		for index, name := range task.site.passed() {
+			all = append(all, place{name: name, call: call, index: index})
+		}
 	}
 	return all
 }

@@ -139,6 +139,27 @@ func TestEachPlaceHasOneCrash(t *testing.T) {
 	assert.Equal(t, []int32{1, 1, 2, 2, 2, 2, 2, 2, 2, 2}, attempts)
 }
 
+func TestALongToolHasFiftyCrashesSpreadEvenly(t *testing.T) {
+	var resumedAt []int32
+	mcptaskstest.RunWithCrashes(t, func(t *testing.T, s *mcptaskstest.Server) {
+		var done atomic.Int32
+		s.Call(saying(func(ctx context.Context) (_ string, err error) {
+			if n := done.Load(); n > 0 && !strings.Contains(t.Name(), "replayed") {
+				resumedAt = append(resumedAt, n)
+			}
+			for i := 0; i < 148 && err == nil; i++ {
+				_, err = mcptasks.Step(ctx, fmt.Sprint("item ", i), func(context.Context) (int32, error) { return done.Add(1), nil })
+			}
+			return "done", err
+		}), nil).Wait()
+	})
+	var want []int32
+	for n := int32(1); n <= 148; n += 3 {
+		want = append(want, n)
+	}
+	assert.Equal(t, want, resumedAt)
+}
+
 func TestOtherEndings(t *testing.T) {
 	mcptaskstest.RunWithCrashes(t, func(t *testing.T, s *mcptaskstest.Server) {
 		declined := s.Call(deploy, nil)

@@ -32,7 +32,8 @@ type plan struct {
 	toolOpts []mcptasks.ToolOption
 	pace     *pacer.Pacer
 	// label tells a later call's places and steps from those of the first.
-	label, crashAt string
+	label   string
+	crashAt place
 	// shaken gives the handler a shaky context.
 	shaken bool
 }
@@ -54,6 +55,8 @@ type site struct {
 	mu     sync.Mutex
 	worker *process
 	places []string
+	// unread counts the writes to the journal since places was brought up to date.
+	unread int
 	// unfinished is the task as it last was before its end.
 	unfinished driver.Record
 }
@@ -162,8 +165,7 @@ func (s *site) wrote(rec driver.Record, journalGrew bool) {
 	s.replaceWorker()
 }
 
-// note finds the places that a task has passed since its last write, and reports
-// whether it is to crash after one of them.
+// note reports whether a write took the task past the place to crash at.
 func (s *site) note(rec driver.Record, journalGrew bool) (crash bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,44 +173,50 @@ func (s *site) note(rec driver.Record, journalGrew bool) (crash bool) {
 	if !journalGrew {
 		return false
 	}
-	detail, _ := s.front.tasks.Inspect(context.Background(), rec.ID) // the store never fails a read
+	s.unread++
+	return s.unread > s.mayStayUnread() && s.readPlaces()
+}
+
+// mayStayUnread returns how many writes need not be looked at. Each look reads the whole
+// journal, so those at a long one are rare, except near the place to crash at.
+func (s *site) mayStayUnread() int {
+	ahead := len(s.places) - maxCrashes
+	if s.crashAt.name != "" && !slices.Contains(s.places, s.crashAt.name) {
+		ahead = min(ahead, s.crashAt.index-len(s.places))
+	}
+	return ahead / 4 // a write passes two places at most, and this run's order may differ a little
+}
+
+// readPlaces adds those that the task has newly passed, and reports whether it is to crash after one of them.
+func (s *site) readPlaces() (crash bool) {
+	id := s.unfinished.ID
+	detail, _ := s.front.tasks.Inspect(context.Background(), id) // the store never fails a read
 	known, visits := map[string]bool{}, map[string]int{}
-	for _, place := range s.places {
-		known[place] = true
+	for _, name := range s.places {
+		known[name] = true
 	}
 	for _, a := range detail.History {
-		for _, place := range placesOf(a) {
-			place = strings.ReplaceAll(place, rec.ID, "ID") + s.label
-			visits[place]++
-			if n := visits[place]; n > 1 {
-				place += fmt.Sprintf(" (%d)", n)
+		for _, name := range placesOf(a) {
+			name = strings.ReplaceAll(name, id, "ID") + s.label
+			visits[name]++
+			if visits[name] > 1 {
+				name += fmt.Sprintf(" (%d)", visits[name])
 			}
-			if !known[place] {
-				s.places, crash = append(s.places, place), crash || place == s.crashAt
+			if !known[name] {
+				s.places, crash = append(s.places, name), crash || name == s.crashAt.name
 			}
 		}
 	}
+	s.unread = 0
 	return crash
-}
-
-func placesOf(a mcptasks.Activity) []string {
-	what := fmt.Sprintf("%s %q", a.Kind, a.Name)
-	switch {
-	case a.Kind == mcptasks.ActivityAttempt, a.Kind == mcptasks.ActivityUntaken:
-		return nil
-	case a.Kind == mcptasks.ActivityStep && a.Error != "":
-		return []string{"the failure of " + what}
-	case a.Kind == mcptasks.ActivityStep:
-		return []string{what}
-	case a.Ended.IsZero():
-		return []string{"the wait for " + what + " began"}
-	}
-	return []string{"the wait for " + what + " began", "the wait for " + what + " ended"}
 }
 
 func (s *site) passed() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.unread > 0 {
+		s.readPlaces()
+	}
 	return slices.Clone(s.places)
 }
 

@@ -29,7 +29,7 @@ const (
 	// partingTime is what a handler, or output, is given even when a shutdown has no time left.
 	partingTime = 300 * time.Millisecond
 	// outputTime is the longest that an attempt's last write waits for its output to be stored.
-	outputTime = 30 * time.Second
+	outputTime = time.Minute
 )
 
 // An Attempt is one run of a task tool's handler, on a goroutine of its own. Whatever stops it,

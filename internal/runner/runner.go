@@ -254,10 +254,14 @@ func (r *Runner) Drain(ctx context.Context) error {
 	for _, a := range late {
 		a.stop(task.ErrShutdown, task.HandOver)
 	}
-	if async.Briefly(r.Life.Idle) && len(late) == 0 {
-		return nil // only hand-overs were left
+	idle := async.Briefly(r.Life.Idle)
+	switch {
+	case len(late) > 0:
+		return fmt.Errorf("mcptasks: Shutdown ran out of time, and stopped %d running calls: %w", len(late), err)
+	case !idle:
+		return fmt.Errorf("mcptasks: Shutdown ran out of time before everything was stored and every handler had returned: %w", err)
 	}
-	return fmt.Errorf("mcptasks: Shutdown ran out of time, and stopped %d running calls: %w", len(late), err)
+	return nil // only hand-overs were left
 }
 
 // handOver hands over the attempts that may go, and returns the rest.

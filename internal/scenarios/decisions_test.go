@@ -281,3 +281,42 @@ func TestAQuestionThatIsNoLongerAskedIsClosed(t *testing.T) {
 		})
 	}
 }
+
+func TestARetryThatBecomesAStepEndsAsItDid(t *testing.T) {
+	acrossARelease(t, "it had succeeded at its third try", func(ctx context.Context, f *fleet, release int) string {
+		if release == 1 {
+			return pay(ctx, f, mcptasks.Backoff{}, 3)
+		}
+		if _, err := mcptasks.Step(ctx, "card", func(context.Context) (bool, error) { f.effects.add("try"); return true, nil }); err != nil {
+			return fmt.Sprint("by invoice: ", err, f.effect(ctx, "invoice"))
+		}
+		return "by card"
+	}, "by card", "try", "try", "try")
+}
+
+func TestAPanicThatEndsItsProcessIsNotReplayed(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newFleet(t)
+		var current atomic.Pointer[replica]
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			defer func() {
+				if recover() != nil { // as if on a goroutine where nobody does
+					current.Load().cable.Cut(true)
+					<-ctx.Done()
+				}
+			}()
+			_, err := mcptasks.Step(ctx, "flaky", func(context.Context) (bool, error) {
+				if f.effects.add("try"); len(f.effects.all()) == 1 {
+					panic("once")
+				}
+				return true, nil
+			})
+			return unless(err, "done")
+		}
+		r := f.add()
+		current.Store(&r)
+		id := r.p.start("work", nil)
+		pass(time.Second)
+		assert.Equal(t, "done", f.crash(r).p.outcome(id).text())
+	})
+}

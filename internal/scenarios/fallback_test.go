@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -218,3 +219,50 @@ func TestFallbackAsksSlowUserOncePerConnection(t *testing.T) {
 
 // blocking makes callers without tasks wait for their result.
 var blocking = mcptasks.WithoutFallback()
+
+func TestAWaitForSeveralThatAllAskStillWaits(t *testing.T) {
+	bubble(t, "while the user thinks", func(t *testing.T) {
+		w := newWorld(t)
+		p := newPeer(t, legacy).host(codex).over(w.http())
+		first, second := advised(t, callPlainly(p, "ask", nil)), advised(t, callPlainly(p, "ask", nil))
+		first["otherTaskIds"] = []any{second["taskId"]}
+		began := time.Now()
+		for range 10 {
+			first = advised(t, callPlainly(p, "wait_for_task", first))
+		}
+		assert.Greater(t, time.Since(began), time.Minute, "ten turns of the model")
+	})
+}
+
+func TestAModelThatFillsEveryArgumentGetsItsResult(t *testing.T) {
+	for name, filler := range map[string]obj{
+		"zeros":         {"outputFrom": 0, "resultFrom": 0, "seen": 0, "otherTaskIds": []any{}},
+		"an empty ID":   {"otherTaskIds": []any{""}},
+		"a null ID":     {"otherTaskIds": []any{nil}},
+		"the word null": {"otherTaskIds": "null"},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			_, p := newTalkativeWorld(t)
+			arguments := advised(t, callPlainly(p, "sleep", obj{"seconds": 30}))
+			for argument, value := range filler {
+				arguments[argument] = value
+			}
+			pass(time.Minute)
+			assert.Regexp(t, "slept|completed|finished", strings.Join(blocks(callPlainly(p, "wait_for_task", arguments)), " "))
+		})
+	}
+}
+
+func TestAResultsMetaKeepsItsDigitsThroughTheFallback(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		w, p := newTalkativeWorld(t)
+		w.simple("big", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			time.Sleep(30 * time.Second)
+			result := mcp.NewToolResultText("done")
+			result.Meta = mcp.NewMetaFromMap(obj{"cursor": int64(9007199254740995)})
+			return result, nil
+		})
+		reply := callPlainly(p, "wait_for_task", advised(t, callPlainly(p, "big", nil)))
+		assert.Contains(t, reply.raw, `"cursor":9007199254740995`)
+	})
+}

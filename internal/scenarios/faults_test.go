@@ -143,16 +143,17 @@ func TestCreateOfUnknownFate(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, mcp.TaskStatusCancelled, w.stored()[0].Status, "the client was told that it failed")
 	})
-	bubble(t, "is not repeated under the same ID", func(t *testing.T) {
+	bubble(t, "is taken over by the next try", func(t *testing.T) {
 		w, store := newTroubledWorld(t)
 		w.simple("job", func(ctx context.Context) (*mcp.CallToolResult, error) {
 			assert.Error(t, mcptasks.Detach(ctx))
 			store.Heal()
-			assert.Error(t, mcptasks.Detach(ctx))
-			return text("plain")
+			assert.NoError(t, mcptasks.Detach(ctx))
+			return text("done")
 		}, mcptasks.OnDetach())
 		store.Inflict(faulty.LosesReply, "Create")
-		assert.Equal(t, "plain", w.peer(modern).call("job", nil).text())
+		p := w.peer(modern)
+		assert.Equal(t, "done", p.outcome(p.start("job", nil)).text())
 		assert.Len(t, w.stored(), 1)
 	})
 }

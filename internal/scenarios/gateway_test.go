@@ -173,3 +173,19 @@ func TestEachMethodCanSendAUsersHeaders(t *testing.T) {
 		})
 	}
 }
+
+func TestAGatewayKeepsItsTasksIDFromUpstream(t *testing.T) {
+	bubble(t, "since that may be the task's only key", func(t *testing.T) {
+		origin, gateway := newWorld(t), newWorld(t)
+		origin.s.AddTool(mcp.NewTool("echo"), func(_ context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return text("%s", marshal(req.Params.Meta))
+		})
+		upstream := route{modern, "HTTP"}.client(origin)
+		gateway.tool("echo", func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return upstream.CallTool(mcptasks.Relay(ctx), req)
+		})
+		p := gateway.peer(modern)
+		id := p.start("echo", nil)
+		assert.NotContains(t, p.outcome(id).text(), id)
+	})
+}

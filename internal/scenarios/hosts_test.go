@@ -95,6 +95,20 @@ func TestCutWaitLosesNothingAndTheNextIsShorter(t *testing.T) {
 		}
 		assert.Equal(t, "slept", advice.text())
 	})
+	bubble(t, "for good, after a second cut", func(t *testing.T) {
+		p := newPeer(t, legacy).host(codex).over(newWorld(t).http())
+		advice := callPlainly(p, "sleep", obj{"seconds": 3000})
+		for range 2 {
+			p.begin(endingAfter(t, time.Minute), "tools/call", plainCall("wait_for_task", advised(t, advice)))
+			pass(11 * time.Minute)
+		}
+		for isAdvice(advice) {
+			began := time.Now()
+			advice = obey(p, advice)
+			assert.Less(t, time.Since(began), time.Minute)
+		}
+		assert.Equal(t, "slept", advice.text())
+	})
 }
 
 func TestAdviceComesBeforeTheServersOwnTimeouts(t *testing.T) {
@@ -286,5 +300,19 @@ func TestQuestionBehindMiddlewareWithoutFlush(t *testing.T) {
 		assert.Contains(t, callPlainly(p, "ask", nil).text(), "Flush")
 		assert.Zero(t, time.Since(began))
 		assert.Equal(t, 1, warnings(w, "Flush"))
+	})
+}
+
+func TestOneInterruptedWaitDoesNotShortenAllLaterOnes(t *testing.T) {
+	bubble(t, "the user presses Esc after 30 s", func(t *testing.T) {
+		_, p := newTalkativeWorld(t)
+		reply := callPlainly(p, "sleep", obj{"seconds": 3600})
+		p.begin(endingAfter(t, 30*time.Second), "tools/call", plainCall("wait_for_task", advised(t, reply)))
+		pass(31 * time.Second)
+		turns := 0
+		for ; reply.text() != "slept"; turns++ {
+			reply = callPlainly(p, "wait_for_task", advised(t, reply))
+		}
+		assert.Less(t, turns, 40, "27 s at a time, it would be 133")
 	})
 }

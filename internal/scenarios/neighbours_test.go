@@ -308,3 +308,26 @@ func TestAWrappedStoreLosesNothing(t *testing.T) {
 		r.p.start("sleep", nil) // no call is refused on an old figure
 	})
 }
+
+func TestTheInnocentAreBackWithinTwoMinutesOfAFourthCrash(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		const tasks = 100
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) { return unless(linger(ctx, time.Hour), "done") }
+		r := f.add()
+		for range tasks {
+			r.p.start("work", nil)
+		}
+		for range 4 {
+			pass(20 * time.Second)
+			dead := r
+			r = f.crash(r)
+			go dead.shutdown(0) //nolint:errcheck // it is cut off
+		}
+		began := time.Now()
+		for stagesOf(r.stored())["work running"] < tasks && time.Since(began) < 30*time.Minute {
+			pass(10 * time.Second)
+		}
+		assert.LessOrEqual(t, time.Since(began), 2*time.Minute)
+	})
+}

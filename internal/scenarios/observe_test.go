@@ -97,6 +97,7 @@ func TestLogRecords(t *testing.T) {
 			p.cancel(id)
 			p.get("SECRET\nlevel=ERROR forged")
 			p.get(id)
+			pass(0)
 
 			log := w.log.String()
 			assert.NotContains(t, log, "SECRET")

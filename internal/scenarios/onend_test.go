@@ -164,7 +164,7 @@ func TestEndFunctionOutlastsTrouble(t *testing.T) {
 		id := old.p.start("work", nil)
 		old.cable.Inflict(faulty.RepliesLate(2*time.Second), "Journal")
 		next := f.add()
-		require.NoError(t, old.shutdown(time.Minute))
+		_ = old.shutdown(time.Second) // too short for the step
 		pass(time.Minute)
 		assert.Equal(t, "job 2", textOf(t, next.task(id).Result))
 		assert.Equal(t, []string{"succeeded 2"}, f.effects.all())
@@ -204,5 +204,93 @@ func TestEndFunctionIsNotForCallsThatNeverRan(t *testing.T) {
 		require.NotZero(t, p.call("order", obj{"seconds": 8}).code())
 		pass(time.Minute)
 		assert.Equal(t, []string{id}, ended.all())
+	})
+}
+
+func TestAnEndFunctionThatCrashesNothingIsNotGivenUp(t *testing.T) {
+	slowly := func(finished *atomic.Int64, current *atomic.Pointer[replica]) mcptasks.ToolOption {
+		return mcptasks.OnEnd(func(ctx context.Context, _ mcptasks.Task, _ map[string]json.RawMessage) error {
+			process := current.Load()
+			err := linger(ctx, 2*time.Minute)
+			if err == nil && process == current.Load() {
+				finished.Add(1)
+			}
+			return err
+		})
+	}
+	bubble(t, "through five orderly shutdowns", func(t *testing.T) {
+		var finished atomic.Int64
+		var current atomic.Pointer[replica]
+		f := newFleet(t, slowly(&finished, &current))
+		f.work = func(context.Context) (*mcp.CallToolResult, error) { return text("done") }
+		boot := func() replica {
+			r := f.add()
+			r.cable.Inflict(heedsContext, "Update")
+			current.Store(&r)
+			return r
+		}
+		r := boot()
+		id := r.p.start("work", nil)
+		for range 5 {
+			pass(time.Minute)
+			_ = r.shutdown(5 * time.Second)
+			r = boot()
+		}
+		pass(10 * time.Minute)
+		assert.Empty(t, r.inspect(id).EndFunctionError)
+		assert.EqualValues(t, 1, finished.Load())
+	})
+	besideACrashingTask := func(t *testing.T) {
+		var finished atomic.Int64
+		var current atomic.Pointer[replica]
+		f, crashed := newFleet(t, slowly(&finished, &current)), make(chan struct{}, 1)
+		f.work = func(context.Context) (*mcp.CallToolResult, error) { return text("done") }
+		boot := func() replica {
+			r := f.add()
+			r.simple("poison", func(ctx context.Context) (*mcp.CallToolResult, error) {
+				time.Sleep(4 * time.Second)
+				r.cable.Cut(true)
+				crashed <- struct{}{}
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}, mcptasks.Resumable())
+			current.Store(&r)
+			return r
+		}
+		r := boot()
+		id := r.p.start("work", nil)
+		r.p.start("poison", nil)
+		for range 1200 {
+			if pass(time.Second / 2); len(crashed) > 0 {
+				<-crashed
+				go r.shutdown(0) //nolint:errcheck // it is cut off
+				r = boot()
+			}
+		}
+		assert.Empty(t, r.inspect(id).EndFunctionError)
+		assert.EqualValues(t, 1, finished.Load())
+	}
+	for range 12 { // it depends on which of the two is tried alone first
+		bubble(t, "beside a task that crashes its process", besideACrashingTask)
+	}
+}
+
+func TestACallThatCarriesOnIsNotCleanedUpAsCancelled(t *testing.T) {
+	bubble(t, "when the reply to its Create was lost", func(t *testing.T) {
+		w, store := newTroubledWorld(t)
+		var endings list[mcp.TaskStatus]
+		w.tool("build", w.sleep, mcptasks.OnEnd(func(_ context.Context, task mcptasks.Task, _ map[string]json.RawMessage) error {
+			endings.add(task.Status)
+			return nil
+		}))
+		store.Inflict(faulty.LosesReply, "Create")
+		newPeer(t, legacy).host(codex).over(w.http()).begin(t.Context(), "tools/call", plainCall("build", obj{"seconds": 100}))
+		pass(26 * time.Second)
+		store.Heal()
+		pass(time.Minute)
+		require.Empty(t, w.causes)
+		assert.Empty(t, endings.all(), "the handler is still at work")
+		pass(time.Minute)
+		assert.Equal(t, []mcp.TaskStatus{mcp.TaskStatusCompleted}, endings.all())
 	})
 }

@@ -178,3 +178,26 @@ func TestTheModelCanTellItsTasksApart(t *testing.T) {
 		assert.Len(t, w.stored(), 2)
 	})
 }
+
+func TestAWaitForSeveralShowsEachByteOnce(t *testing.T) {
+	bubble(t, "when another of them asks a question", func(t *testing.T) {
+		w, p := newTalkativeWorld(t)
+		w.simple("late", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			time.Sleep(time.Minute)
+			return describe(mcptasks.Elicit(ctx, "age", ageForm))
+		})
+		asker := advised(t, callPlainly(p, "late", nil))["taskId"].(string)
+		reply := callPlainly(p, "chatter", obj{"lines": 3, "seconds": 40})
+		shown, arguments := blocks(reply)[1], advised(t, reply)
+		arguments["otherTaskIds"] = []any{asker}
+		arguments = advised(t, callPlainly(p, "wait_for_task", arguments))
+		require.Equal(t, asker, arguments["taskId"])
+		waiting := p.begin(t.Context(), "tools/call", plainCall("wait_for_task", arguments))
+		p.respond(p.next("elicitation/create"), "result", age(7))
+		rest := blocks(p.wait(waiting))
+		require.NoError(t, json.Unmarshal([]byte(flatObject.FindString(rest[len(rest)-1])), &arguments))
+		delete(arguments, "otherTaskIds")
+		shown += blocks(callPlainly(p, "wait_for_task", arguments))[1]
+		assert.Equal(t, lines(1, 3), shown)
+	})
+}

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
 // promotions each make a world whose tool "job" becomes a task after 2.5 s.
@@ -230,4 +233,88 @@ func TestOtherNotificationsOfTaskReachLegacyClientOnly(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACallGetsItsAdviceThoughTheStoreFailedAtItsFirstTry(t *testing.T) {
+	bubble(t, "the store is down for two seconds", func(t *testing.T) {
+		w, store := newTroubledWorld(t)
+		p := newPeer(t, legacy).host(codex).over(w.http())
+		reply := p.begin(endingAfter(t, 300*time.Second), "tools/call", plainCall("sleep", obj{"seconds": 320}))
+		pass(24 * time.Second)
+		store.Inflict(faulty.Fails, "Create")
+		pass(2 * time.Second)
+		store.Heal()
+		pass(5 * time.Minute)
+		assert.Len(t, reply, 1, "Codex dropped the call without an ID")
+		assert.Empty(t, w.causes, "the work was cancelled")
+	})
+	bubble(t, "a limit is met for a moment", func(t *testing.T) {
+		w := newWorld(t, mcptasks.WithLimits(mcptasks.Limits{Unfinished: 1}))
+		w.peer(modern).start("sleep", obj{"seconds": 26})
+		p := newPeer(t, legacy).host(codex).over(w.http())
+		reply := p.begin(endingAfter(t, 300*time.Second), "tools/call", plainCall("sleep", obj{"seconds": 320}))
+		pass(330 * time.Second)
+		assert.Len(t, reply, 1, "Codex dropped the call without an ID")
+		assert.Empty(t, w.causes, "the work was cancelled")
+	})
+}
+
+// A tardyStore reports that its first Create failed, and commits it a second later, as a database
+// does whose connection broke while the statement waited for a lock.
+type tardyStore struct {
+	mcptasks.Store
+	once sync.Once
+}
+
+func (s *tardyStore) Create(ctx context.Context, rec driver.Record, journal [][]byte, quota driver.Quota) (driver.Record, error) {
+	first := false
+	if s.once.Do(func() { first = true }); !first {
+		return s.Store.Create(ctx, rec, journal, quota)
+	}
+	time.AfterFunc(time.Second, func() { _, _ = s.Store.Create(context.Background(), rec, journal, quota) })
+	return driver.Record{}, faulty.ErrInjected
+}
+
+func TestARefusedCallWhoseCreateLandsLateNeverRuns(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newFleet(t)
+		f.store = &tardyStore{Store: f.store}
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) { return unless(f.effect(ctx, "charge"), "done") }
+		r := f.add()
+		requireUnavailable(t, r.p.call("work", nil))
+		assert.Equal(t, "done", r.p.outcome(r.p.start("work", nil)).text())
+		pass(time.Minute)
+		assert.Equal(t, []string{"charge"}, f.effects.all())
+	})
+}
+
+func TestMiddlewareThatRetriesATimeoutRunsAToolOnce(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		w := newWorld(t, server.WithToolHandlerMiddleware(func(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+			return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				for range 3 {
+					ctx, cancel := context.WithTimeout(ctx, time.Second)
+					defer cancel()
+					done := make(chan *mcp.CallToolResult, 1)
+					go func() { result, _ := next(ctx, req); done <- result }()
+					select {
+					case result := <-done:
+						return result, nil
+					case <-ctx.Done():
+					}
+				}
+				return nil, context.DeadlineExceeded
+			}
+		}))
+		var shipped atomic.Int64
+		w.simple("ship", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			if err := linger(ctx, 10*time.Second); err != nil {
+				return nil, err
+			}
+			return text("shipped %d", shipped.Add(1))
+		})
+		p := w.peer(modern)
+		p.outcome(p.start("ship", nil))
+		assert.EqualValues(t, 1, shipped.Load())
+	})
 }

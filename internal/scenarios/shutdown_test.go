@@ -2,13 +2,17 @@ package scenarios
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/mark3labs/mcp-go/client"
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
 )
@@ -126,5 +130,58 @@ func TestEitherOrderOfShutdownHandsOverAtOnce(t *testing.T) {
 		for _, reply := range advice {
 			assert.Equal(t, "slept", again.outcome(advised(t, p.wait(reply))["taskId"].(string)).text())
 		}
+	})
+}
+
+func TestACallThatAShutdownOvertakesKeepsItsLease(t *testing.T) {
+	bubble(t, "while its owner is being looked up", func(t *testing.T) {
+		c := newCluster(t)
+		lookUp := mcptasks.WithOwner(func(context.Context) (string, error) {
+			time.Sleep(100 * time.Millisecond)
+			return "ann", nil
+		})
+		old, next := c.add(lookUp), c.add(lookUp)
+		old.p.start("sleep", obj{"seconds": 25})
+		reply := old.p.begin(t.Context(), "tools/call", plainCall("sleep", obj{"seconds": 20}))
+		pass(50 * time.Millisecond)
+		require.NoError(t, old.shutdown(time.Minute))
+		if id := idIn(old.p.wait(reply)); id != "" { // to refuse it would be right too
+			assert.Equal(t, mcp.TaskStatusCompleted, next.task(id).Status, next.task(id).Message)
+		}
+	})
+}
+
+func TestAClientKeepsItsTaskThroughARollingDeploy(t *testing.T) {
+	bubble(t, "though the new replica is older than the task", func(t *testing.T) {
+		r, web := newRestartable(t, stateful)
+		old, oldProcess := r.current, r.process.Load()
+		r.start()
+		newProcess := r.process.Swap(oldProcess)
+		pass(10 * time.Second)
+		c := openClient(t, dialHTTP(t, web, asAnn), client.WithProtocolVersion(legacy), client.WithElicitationHandler(&patientUser{}))
+		outcome := callInBackground(t, c)
+		pass(10 * time.Second)
+		r.process.Store(newProcess)
+		require.NoError(t, old.shutdown(time.Second))
+		oldProcess.kill()
+		assert.Equal(t, "job-1 for 7", fmt.Sprint(<-outcome))
+	})
+}
+
+func TestADeployWithTimeToSpareRepeatsNoStep(t *testing.T) {
+	bubble(t, "that outlives its context, as docs/jobs.md advises for a submit", func(t *testing.T) {
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			_, err := mcptasks.Step(ctx, "submit", func(ctx context.Context) (bool, error) {
+				f.effects.add("submit")
+				return true, linger(context.WithoutCancel(ctx), time.Second)
+			})
+			return unless(err, "done")
+		}
+		r := f.add()
+		id := r.p.start("work", nil)
+		r = f.redeploy(r)
+		require.Equal(t, "done", r.p.outcome(id).text())
+		assert.Equal(t, []string{"submit"}, f.effects.all())
 	})
 }

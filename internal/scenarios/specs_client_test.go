@@ -6,8 +6,8 @@ var clientRules = rules{
 	"the Tasks extension": {
 		{"each request declares the extension", "TestEachRequestAboutATaskStandsAlone", ""},
 		{"a call may get a result or a handle, and both are handled", "TestClientLifecycle TestClientCallsServerWithoutTasks", ""},
-		{"a handle is invalid as the reply to any other request", "TestClientRefusesUnknownResultType", "an invalid reply"},
-		{"polls keep to pollIntervalMs, which may change", "TestClientFollowsTheServersPollInterval TestClientKeepsPollIntervalSane", "poll interval"},
+		{"a handle is invalid as the reply to any other request", "TestClientRefusesUnknownResultType", "It accepts"},
+		{"polls keep to pollIntervalMs, which may change", "TestClientFollowsTheServersPollInterval TestClientKeepsPollIntervalSane", "sooner than told"},
 		{"polling goes on until the task has ended", "TestClientPollsWithoutPush TestBadGatewayOrDroppedConnectionIsRetried", ""},
 		{"an ID can be saved, to go on after a crash", "TestClientWaitsBySavedID", ""},
 		{"questions are treated like those outside a task", "TestClientAnswersThroughItsHandlers TestUnanswerableQuestionEndsTheWait", ""},
@@ -18,13 +18,13 @@ var clientRules = rules{
 	"2025-11-25 tasks": {
 		{"a task is asked for only if server and tool allow it, and always if the tool requires it",
 			"TestClientAsksForALegacyTaskOnlyWhereItMay TestClientLearnsWhichToolsTakeLegacyTasks", ""},
-		{"polls keep to pollInterval, and do not count on notifications", "TestClientFollowsBuiltinTasks TestClientKeepsPollIntervalSane", "poll interval"},
+		{"polls keep to pollInterval, and do not count on notifications", "TestClientFollowsBuiltinTasks TestClientKeepsPollIntervalSane", "sooner than told"},
 		{"input_required leads to tasks/result", "TestClientAnswersThroughItsHandlers TestQuestionOutlastsTheRequestThatCarriedIt", ""},
 		{"get, result and cancel have no related-task", "TestLegacyRequestsNameTheirTaskOnlyInTheirParams", ""},
-		{"an answer names its task", "TestLegacyAnswerNamesItsTask", "names the task"},
-		{"a task's requests may come on any stream", "TestClientPicksTheEra TestClientAnswersThroughItsHandlers", "any stream"},
+		{"an answer names its task", "TestLegacyAnswerNamesItsTask", "no task in an error"},
+		{"a task's requests may come on any stream", "TestClientPicksTheEra TestClientAnswersThroughItsHandlers", "old SSE transport"},
 		{"a cancelled request stops, and gets no response", "TestCancelledLegacyQuestionIsTakenFromTheUser", ""},
-		{"a 404 begins a new session", "TestCallsShareOneNewSession TestCallToolOutlastsRestarts", "after a 404"},
+		{"a 404 begins a new session", "TestCallsShareOneNewSession TestCallToolOutlastsRestarts", "begins a new session"},
 	},
 	"the core of 2026-07-28": {
 		{"an unknown resultType is invalid, and a missing one is complete", "TestClientRefusesUnknownResultType TestResultWithoutTypeIsComplete", ""},
@@ -33,7 +33,7 @@ var clientRules = rules{
 		{"a URL question needs no elicitationId", "TestClientAnswersURLElicitation", ""},
 		{"a subscription's acknowledgement is checked, and its end is heeded", "TestClientHeedsWhatBecomesOfItsSubscription", ""},
 		{"a request has a timeout, and is then cancelled", "TestClientGivesUpOnARequestThatIsNeverAnswered TestClientCancelsRequestsOnStdio", ""},
-		{"results and answers are checked against their schemas", "", "against their schemas"},
+		{"results and answers are checked against their schemas", "", "against a schema"},
 	},
 }
 

@@ -22,7 +22,7 @@ import (
 
 // rules holds each MUST and SHOULD that the specifications have for one side, in our
 // words, with the tests that hold us to it. A rule with a departure is not kept in full,
-// and docs/hosts.md says why, in a row that has those words.
+// and docs/protocol.md says why, in a row that has those words.
 type rules map[string][]struct{ rule, tests, departure string }
 
 var serverRules = rules{
@@ -56,12 +56,12 @@ var serverRules = rules{
 		{"an accepted call gets a handle at once, which says working", "TestLegacyHandle TestAcceptedLegacyCallAlwaysGetsATask TestLegacyHandleComesFirst", ""},
 		{"an ended task never changes, and a cancelled one stays so", "TestCancelledTaskStaysCancelled", ""},
 		{"a question makes the task input_required, and its answer working", "TestLegacyStatusIsNotified", ""},
-		{"tasks/get is not answered with a stream", "TestLegacyPollIsAnsweredAlikeOnEveryPath", "as an event stream"},
+		{"tasks/get is not answered with a stream", "TestLegacyPollIsAnsweredAlikeOnEveryPath", "is no event stream"},
 		{"each view has createdAt, lastUpdatedAt and the actual ttl", "TestLegacyHandle TestClientTTLIsClampedAndReported", ""},
 		{"tasks/result blocks until the end", "TestLegacyQuestionWaitsForTasksResult", "`tasks/result` blocks"},
 		{"it returns exactly the call's result or error", "TestEndingsAreToldAsTheyHappened", ""},
 		{"isError makes the task failed, with a statusMessage", "TestEndingsAreToldAsTheyHappened", ""},
-		{"a task's messages name it in _meta, but for views and statuses", "TestRelatedTaskIsWhereItBelongs", "related-task"},
+		{"a task's messages name it in _meta, but for views and statuses", "TestRelatedTaskIsWhereItBelongs", "Every response names its task"},
 		{"taskId decides, whatever _meta says", "TestRelatedTaskIsWhereItBelongs", ""},
 		{"the call's progress token lasts as long as the task, and no longer", "TestLegacyProgressWithoutAStream", ""},
 		{"the list is paged, with nextCursor, and a bad cursor is -32602", "TestLegacyListIsPaged", ""},
@@ -70,10 +70,10 @@ var serverRules = rules{
 		{"tasks are bound to the caller, in get, result, cancel and list", "TestAnotherOwnerSeesNothing TestOwnerHeadersSeparateCallers", "authorization context"},
 		{"no list is declared to a caller that cannot be identified", "TestWithoutAnOwnerTheIDIsTheKey", ""},
 		{"tasks per caller and ttl are limited, and expired tasks removed", "TestUnfinishedLimits TestClientTTLIsClampedAndReported TestTimeLimits", ""},
-		{"operations are limited in rate", "TestWaitingRequestsAreLimitedPerOwner", "rate"},
-		{"use is monitored, and events are logged for an audit", "TestStatsListAndCancel TestLogRecords TestServerHooksSeeEachRequestWithItsID", "the log names"},
+		{"operations are limited in rate", "TestWaitingRequestsAreLimitedPerOwner", "Limit rates"},
+		{"use is monitored, and events are logged for an audit", "TestStatsListAndCancel TestLogRecords TestServerHooksSeeEachRequestWithItsID", "The log names"},
 		{"a request id is never used again, and a request that is given up is cancelled",
-			"TestLegacyQuestionThatIsSentAgainHasAFreshID TestLegacyQuestionThatClosesIsCancelled", "`notifications/cancelled` names"},
+			"TestLegacyQuestionThatIsSentAgainHasAFreshID TestLegacyQuestionThatClosesIsCancelled", "also cancels a question"},
 	},
 	"the core of 2026-07-28": {
 		{"each result has a resultType and the server's name", "TestResultTypes", ""},
@@ -85,15 +85,15 @@ var serverRules = rules{
 		{"no code from the reserved range but those defined", "TestUnfinishedLimits", "-32029"},
 		{"nothing rests on an earlier request, a connection or a process", "TestHandleNeedsThisRequestsDeclaration TestAnyReplicaServesAnyTask", ""},
 		{"questions go in results, never as requests", "TestBlockingCallAsksAndRunsOnce", ""},
-		{"requestState is bound to its caller and its call", "TestRepeatedCallRejoinsOnlyItsOwnTask TestContinuedCallMustHaveTheSameArguments", "short expiry"},
+		{"requestState is bound to its caller and its call", "TestRepeatedCallRejoinsOnlyItsOwnTask TestContinuedCallMustHaveTheSameArguments", "expires soon"},
 		{"answers are validated, extra ones ignored, and missing ones asked for again", "TestAnswersAreChecked TestMissingAnswerIsAskedForAgain", ""},
 		{"a URL question needs no elicitationId", "TestURLQuestionNeedsNoElicitationID", ""},
 		{"a schema's references reach no network", "TestSchemaLoadsNoReference", ""},
 		{"a call whose stream closes is cancelled", "TestBlockingCallEndsWithItsRequest", "cancelled request"},
-		{"progress rises, names a token that was given, and stops at the end", "TestProgressMovesFromRequestToTask TestEveryWaitingRequestShowsLife", "rate"},
+		{"progress rises, names a token that was given, and stops at the end", "TestProgressMovesFromRequestToTask TestEveryWaitingRequestShowsLife", "Limit rates"},
 		{"a log goes only on a request that asked for one, at its level", "TestBlockingCallLogsAfterAQuestion", ""},
 		{"a subscription begins with its acknowledgement, tags each message, and carries only what was asked for", "TestSubscriptionCarriesOnlyItsTasks", ""},
-		{"one that the server ends gets a result", "TestListenEnds", "ends a subscription"},
+		{"one that the server ends gets a result", "TestListenEnds", "End a subscription"},
 		{"a stream tells proxies not to buffer it", "TestEveryWaitingRequestShowsLife", ""},
 		{"a list that differs between callers is not public", "TestToolListThatVariesIsNotPublic", ""},
 	},
@@ -111,7 +111,7 @@ func (all rules) check(t *testing.T) {
 		sources.Write(source)
 	}
 	declared := regexp.MustCompile(`(?m)^func (Test\w+)`).FindAllString(sources.String(), -1)
-	page, err := os.ReadFile("../../docs/hosts.md")
+	page, err := os.ReadFile("../../docs/protocol.md")
 	require.NoError(t, err)
 	_, departures, found := strings.Cut(string(page), "## Departures")
 	require.True(t, found)

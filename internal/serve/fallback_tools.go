@@ -154,13 +154,7 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	began := time.Now()
 	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
 		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
-			c.Insist(t.ID, task.NoteCallers(func(callers *task.Callers, now time.Time) { // so that the next is shorter
-				callers.CutUntil = time.Time{}
-				if callers.CutAfter == 0 {
-					callers.CutUntil = now.Add(5 * time.Minute)
-				}
-				callers.CutAfter = waited
-			}))
+			c.Insist(t.ID, task.NoteCut(waited))
 		}
 		return nil, err
 	}

@@ -99,6 +99,17 @@ func RerunID(id string) string {
 	return uuid.Must(uuid.NewRandomFromReader(bytes.NewReader(sum[:]))).String()
 }
 
+// NoteCut notes that a wait was cut off after some time, so that the next are shorter.
+func NoteCut(after time.Duration) Transition {
+	return NoteCallers(func(c *Callers, now time.Time) {
+		c.CutUntil = time.Time{}
+		if c.CutAfter == 0 {
+			c.CutUntil = now.Add(10 * time.Minute)
+		}
+		c.CutAfter = after
+	})
+}
+
 // MarkRead notes that a caller has been given the task's outcome.
 func MarkRead(d *Draft) error {
 	d.Unread, d.Quiet = false, true
