@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 	"github.com/mcptasks/mcptasks/e2e/internal/linear"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 	"github.com/mcptasks/mcptasks/postgres"
@@ -50,4 +52,26 @@ func openPostgres(t testing.TB, database string) *postgres.Store {
 	store, err := postgres.Open(t.Context(), connectPostgres(t, database))
 	require.NoError(t, err)
 	return store
+}
+
+func TestReleaseLeftRunningThroughAnUpgradeOfItsSchema(t *testing.T) {
+	d := newDeployment(t, "PostgreSQL")
+	old := d.released()
+	ended := d.call(old.Client, "steps", harness.Args{"n": 1})
+	d.await(old.Client, ended, "completed")
+	asking := d.call(old.Client, "steps", harness.Args{"n": 2, "approve": true})
+	d.await(old.Client, asking, "input_required")
+
+	r := d.today()
+	_, err := old.Call(d.context(), "steps", harness.Args{"n": 1})
+	require.Error(t, err, "the old release must store nothing more")
+	assert.Equal(t, "1 steps", d.await(r.Client, ended, "completed").Result.Text())
+	assert.Equal(t, "2 steps", d.approve(r.Client, asking), "its task must be taken over while it still runs")
+	assert.Equal(t, map[string][]int{ended: {1}, asking: {1, 2}}, d.effects())
+
+	again, err := harness.Launch(filepath.Join("..", ".tools", "fixture-released"), "-store", d.store)
+	if err == nil {
+		again.Kill()
+	}
+	assert.ErrorContains(t, err, "upgrade mcptasks/postgres", "nor must it start again")
 }

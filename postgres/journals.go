@@ -27,7 +27,8 @@ type newEntry struct {
 	id      string
 	epoch   int64
 	entry   []byte
-	written bool
+	// mayCount is set if the entry may add to its owner's usage; see countedBytes.
+	mayCount, written bool
 }
 
 var newEntryTable = newTable(2,
@@ -40,30 +41,33 @@ var newEntryTable = newTable(2,
 // That grows 32 KiB at a time, so that most steps need not note a change.
 func countedBytes(appended string) string { return "(" + appended + ") / 32768 * 32768" }
 
-// The lease is the fence, and its lock gives each entry its position.
-var appendEntries = `
-	WITH held AS (
-		UPDATE mcptasks.leases l SET journal_length = journal_length + 1, appended_bytes = appended_bytes + octet_length(entry)
-		FROM {batch}, LATERAL (
-			SELECT ctid FROM mcptasks.leases WHERE id = r.id AND namespace = $1 AND epoch = r.epoch FOR UPDATE SKIP LOCKED) lease
-		WHERE l.ctid = lease.ctid
-		RETURNING n, l.id, journal_length, entry, owner_key,
-			` + countedBytes("appended_bytes") + ` - ` + countedBytes("appended_bytes - octet_length(entry)") + ` AS bytes
-	), appended AS (
-		INSERT INTO mcptasks.journal (id, namespace, position, entry) SELECT id, $1, journal_length, entry FROM held
-	), noted AS (
-		INSERT INTO mcptasks.changes (namespace_key, owner_key, bytes) SELECT $2::uuid, owner_key, bytes FROM held WHERE bytes > 0
-	)
-	SELECT n FROM held`
+// The lease is the fence, and its lock gives each entry its position. Without noteEntries,
+// which most steps do not need, this skips an entry that would add to its owner's usage.
+var (
+	appendEntries = `
+		WITH held AS (
+			UPDATE mcptasks.leases l SET journal_length = journal_length + 1, appended_bytes = appended_bytes + octet_length(entry)
+			FROM {batch}, LATERAL (
+				SELECT ctid FROM mcptasks.leases WHERE id = r.id AND namespace = $1 AND epoch = r.epoch FOR UPDATE SKIP LOCKED) lease
+			WHERE l.ctid = lease.ctid AND ($2 OR ` + countedBytes("appended_bytes") + ` = ` + countedBytes("appended_bytes + octet_length(entry)") + `)
+			RETURNING n, l.id, journal_length, entry, owner_key, appended_bytes
+		), appended AS (
+			INSERT INTO mcptasks.journal (id, namespace, position, entry) SELECT id, $1, journal_length, entry FROM held
+		)`
+	noteEntries = `, noted AS (
+			INSERT INTO mcptasks.changes (owner_key, bytes)
+			SELECT owner_key, ` + countedBytes("appended_bytes") + ` - ` + countedBytes("appended_bytes - octet_length(entry)") + ` FROM held
+		)`
+)
 
 // AppendJournal implements [driver.Store].
 func (j *journals) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
 	for conflicts := 0; ; conflicts++ {
-		request := &newEntry{id: id, epoch: epoch, entry: notNull(entry)}
+		request := &newEntry{id: id, epoch: epoch, entry: notNull(entry), mayCount: conflicts > 0 || len(entry) > 4<<10}
 		if err := j.appends.do(ctx, namespace, id, len(entry), request); err != nil || request.written {
 			return failure("adding to a journal", err)
 		}
-		// Either the lease is gone, or another write had it locked.
+		// The lease may be gone, or another write may only have had it locked.
 		rec, _, err := j.reader.read(ctx, namespace, id, false)
 		if errors.Is(err, driver.ErrNotFound) || err == nil && (rec.Phase != driver.PhaseHeld || rec.Epoch != epoch) {
 			return driver.ErrNotHeld
@@ -80,7 +84,8 @@ func (j *journals) sendAppends(ctx context.Context, namespace string, batch []*n
 	var n int
 	var written []int
 	t := j.db.begin()
-	statement, args := newEntryTable.fill(appendEntries, batch, namespace, key(namespace))
+	note := partFor(batch, noteEntries, func(e *newEntry) bool { return e.mayCount })
+	statement, args := newEntryTable.fill(appendEntries+note+` SELECT n FROM held`, batch, namespace, note != "")
 	t.each(statement, args, []any{&n}, func() { written = append(written, n) })
 	if err := t.write(ctx); err != nil {
 		return err

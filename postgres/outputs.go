@@ -23,21 +23,21 @@ var chunkTable = newTable(1,
 // The lock keeps a task from being deleted without its new chunk, and holds up no update.
 const appendChunks = `
 	WITH chunks AS (
-		SELECT r.*, namespace_key, owner_key FROM {batch}, LATERAL (
-			SELECT namespace_key, owner_key FROM mcptasks.tasks
+		SELECT r.*, owner_key FROM {batch}, LATERAL (
+			SELECT owner_key FROM mcptasks.tasks
 			WHERE id = r.id AND namespace = $1 AND epoch <= r.epoch + 1 AND ` + unexpired + ` FOR KEY SHARE) t
 	), added AS (
 		INSERT INTO mcptasks.output (id, namespace, start, size, data) SELECT id, $1, start, size, data FROM chunks
 		ON CONFLICT DO NOTHING RETURNING id
 	), fresh AS (
-		SELECT id, keep_from, namespace_key, owner_key, octet_length(data) AS bytes FROM chunks WHERE id = ANY (ARRAY(SELECT id FROM added))
+		SELECT id, keep_from, owner_key, octet_length(data) AS bytes FROM chunks WHERE id = ANY (ARRAY(SELECT id FROM added))
 	), trimmed AS (
 		DELETE FROM mcptasks.output o USING fresh, LATERAL (
 			SELECT ctid FROM mcptasks.output WHERE id = fresh.id AND namespace = $1 AND start < keep_from AND start + size <= keep_from OFFSET 0) stale
-		WHERE o.ctid = stale.ctid RETURNING namespace_key, owner_key, -octet_length(data) AS bytes
+		WHERE o.ctid = stale.ctid RETURNING owner_key, -octet_length(data) AS bytes
 	)
-	INSERT INTO mcptasks.changes (namespace_key, owner_key, bytes)
-	SELECT namespace_key, owner_key, sum(bytes) FROM (SELECT namespace_key, owner_key, bytes FROM fresh UNION ALL SELECT * FROM trimmed) c GROUP BY 1, 2`
+	INSERT INTO mcptasks.changes (owner_key, bytes)
+	SELECT owner_key, sum(bytes) FROM (SELECT owner_key, bytes FROM fresh UNION ALL SELECT * FROM trimmed) c GROUP BY 1`
 
 // AppendOutput implements [driver.Store].
 func (o *outputs) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {

@@ -171,8 +171,8 @@ END $$;
 CREATE TABLE mcptasks.changes (
     bytes         bigint NOT NULL,
     ended_at      timestamptz,
-    namespace_key uuid NOT NULL,
     owner_key     uuid NOT NULL,
+    namespace_key uuid,               -- this and the rest are null if only bytes have changed
     tool          text COLLATE "C",
     left_stage    text COLLATE "C",
     entered_stage text COLLATE "C"

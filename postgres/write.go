@@ -14,7 +14,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
-const unlimited = math.MaxInt64
+const unlimited = math.MaxInt
 
 // A write is a request to add a record, or to replace one if it is still as it was read.
 // Its methods work out all that follows from it, so that the statements only apply that.
@@ -334,7 +334,8 @@ func countParts(batch []*write) (quotas, places string) {
 		partFor(batch, countPlaces, func(r *write) bool { return r.Place != r.old.Place })
 }
 
-func partFor(batch []*write, part string, needs func(*write) bool) string {
+// partFor returns a part of a statement if some request of a batch needs it.
+func partFor[R any](batch []R, part string, needs func(R) bool) string {
 	if slices.ContainsFunc(batch, needs) {
 		return part
 	}
