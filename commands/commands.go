@@ -60,7 +60,7 @@ func Run(ctx context.Context, name string, cmd *exec.Cmd) (Status, error) {
 			return Status{}, mcptasks.Permanent(err)
 		}
 		a := runner.From(ctx)
-		if a == nil || !a.Resumable {
+		if a == nil || !a.Replay.Resumable {
 			return runChild(ctx, cmd)
 		}
 		if t, err = beginTry(ctx, a, name); err != nil {

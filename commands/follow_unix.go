@@ -60,7 +60,7 @@ func (t *try) makePlace(ctx context.Context) error {
 		return fmt.Errorf("it has no place for its files; choose one with commands.SetDir: %w", err)
 	}
 	r := t.Runner()
-	if err := enrol(ctx, r.Repo, made, label{Task: t.ID, RunTime: r.Until(t.Deadline())}); err != nil {
+	if err := enrol(ctx, r.Repo, made, label{Task: t.ID, RunTime: r.Repo.Until(t.Deadline())}); err != nil {
 		made.remove()
 		return err
 	}
@@ -161,8 +161,8 @@ func (f *follower) look(ctx context.Context) (outcome supervisor.Outcome, moved 
 func (f *follower) start(ctx context.Context, cmd *exec.Cmd) error {
 	r := f.Runner()
 	spec := supervisor.Spec{
-		Files: string(f.files), Keep: max(f.relay.Limit(), 16*tailBytes), Tethered: !r.Durable() || f.pacer != nil,
-		RunTime: r.Until(f.Deadline()), Timeout: r.Until(time.Time{}),
+		Files: string(f.files), Keep: max(f.relay.Limit(), 16*tailBytes), Tethered: !r.Repo.Durable() || f.pacer != nil,
+		RunTime: r.Repo.Until(f.Deadline()), Timeout: r.Repo.Until(time.Time{}),
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		spec.Timeout = time.Until(deadline)

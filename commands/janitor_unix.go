@@ -100,10 +100,10 @@ func (j *janitor) visit(f files) (foreign bool) {
 // ask finds out about a command's task. It says neither while the store is down.
 func (j *janitor) ask(f files, id string) (over, foreign bool) {
 	ctx := j.Life.Alive
-	t, err := j.Fetch(ctx, id)
+	t, err := j.Repo.Fetch(ctx, id)
 	if !errors.Is(err, driver.ErrNotFound) {
 		return err == nil && t.Ended(), false
 	}
-	deleted, err := j.Enrolled(ctx, f.name()) // servers on different stores may share a directory
+	deleted, err := j.Repo.Enrolled(ctx, f.name()) // servers on different stores may share a directory
 	return deleted, err == nil && !deleted
 }

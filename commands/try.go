@@ -27,13 +27,13 @@ type try struct {
 // beginTry takes the step's context.
 func beginTry(ctx context.Context, a *runner.Attempt, name string) (t *try, err error) {
 	t = &try{Attempt: a, name: name}
-	if why, err := a.Noted("lost " + name); err != nil {
+	if why, err := a.Replay.Noted("lost " + name); err != nil {
 		return nil, err
 	} else if why != "" {
 		return nil, unknown(why)
 	}
-	t.relay, t.id = a.Relay(ctx)
-	t.place, err = a.Noted("command " + t.id)
+	t.relay, t.id = a.Replay.Relay(ctx)
+	t.place, err = a.Replay.Noted("command " + t.id)
 	return t, err
 }
 
@@ -41,7 +41,7 @@ func beginTry(ctx context.Context, a *runner.Attempt, name string) (t *try, err 
 // the attempt's context does, but it may also have come from another server, so the store decides.
 func (t *try) leaving(err error) bool {
 	if errors.Is(err, mcptasks.ErrShutdown) && t.Context().Err() == nil {
-		if _, err = t.Lease.Write(t.Context(), task.Extend(t.Runner().Term.Now())); errors.Is(err, mcptasks.ErrShutdown) {
+		if _, err = t.Replay.Lease.Write(t.Context(), task.Extend(t.Runner().Term.Now())); errors.Is(err, mcptasks.ErrShutdown) {
 			return true
 		}
 	}
@@ -50,13 +50,13 @@ func (t *try) leaving(err error) bool {
 
 func (t *try) notePlace(place string) error {
 	t.place = place
-	return t.Note("command "+t.id, place)
+	return t.Replay.Note("command "+t.id, place)
 }
 
 // lose returns the error of an unknown outcome. It is noted under the step's name, since a handler
 // may try again whatever the error says.
 func (t *try) lose(why string) error {
-	if err := t.Note("lost "+t.name, why); err != nil {
+	if err := t.Replay.Note("lost "+t.name, why); err != nil {
 		return mcptasks.Permanent(err)
 	}
 	return unknown(why)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/e2e/internal/buildservice"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 	"github.com/mcptasks/mcptasks/sqlite"
@@ -184,7 +185,7 @@ func TestBuildExampleAcrossKills(t *testing.T) {
 
 			b.eventually("the end function", func() bool {
 				rec, err := store.Get(t.Context(), "", b.id)
-				return err == nil && rec.Phase == mcptasks.PhaseEnded && !rec.Marks.Owed
+				return err == nil && rec.Phase == driver.PhaseEnded && !rec.Owed
 			})
 			job, started := b.mock.Job(b.id)
 			assert.Equal(t, c.state, job.State)

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 )
 
@@ -168,12 +168,12 @@ func TestStdioServerRecordsItsTasksBeforeItIsKilled(t *testing.T) {
 
 			store := openSQLite(t, site.db)
 			defer store.Close()
-			records, err := store.List(t.Context(), mcptasks.Query{Limit: 3})
+			records, err := store.Find(t.Context(), driver.Query{Limit: 3})
 			require.NoError(t, err)
 			require.Len(t, records, 2)
 			assert.Equal(t, mcp.TaskStatusFailed, records[0].Status)
 			assert.Equal(t, resumable, records[1].ID)
-			assert.Equal(t, mcptasks.PhaseQueued, records[1].Phase)
+			assert.Equal(t, driver.PhaseQueued, records[1].Phase)
 		})
 	}
 }

@@ -23,7 +23,7 @@ import (
 
 // An Admin may be used concurrently.
 type Admin struct {
-	*repo.Repo
+	Repo   *repo.Repo
 	Tools  *runner.Tools
 	Limits *task.Limits
 }
@@ -31,9 +31,9 @@ type Admin struct {
 // Steps returns the value of each finished step of a task.
 func (a Admin) Steps(ctx context.Context, id string) (map[string]json.RawMessage, error) {
 	journal := task.Summary{Steps: map[string]json.RawMessage{}}
-	_, err := a.Load(ctx, id)
+	_, err := a.Repo.Load(ctx, id)
 	if err == nil {
-		err = a.ReadJournal(ctx, id, journal.Add)
+		err = a.Repo.ReadJournal(ctx, id, journal.Add)
 	}
 	return journal.Steps, err
 }
@@ -43,12 +43,12 @@ func (a Admin) Complete(ctx context.Context, id string, result *mcp.CallToolResu
 	o, err := task.ResultOutcome(result, a.Limits)
 	var journal task.Summary
 	if err == nil && o.Succeeded() && wire.IsTaskID(id) {
-		err = a.ReadJournal(ctx, id, journal.Add)
+		err = a.Repo.ReadJournal(ctx, id, journal.Add)
 	}
 	if err != nil {
 		return err
 	}
-	_, err = a.Update(ctx, id, task.Transition(func(d *task.Draft) error {
+	_, err = a.Repo.Update(ctx, id, task.Transition(func(d *task.Draft) error {
 		o.History = journal.History.EntryOf(&d.Task, d.Now)
 		return task.End(o)(d)
 	}))
@@ -64,7 +64,7 @@ func (a Admin) Counts(ctx context.Context) ([]driver.Count, error) {
 		return nil, err
 	}
 	hidden, read := map[driver.Count]int{}, 0
-	for t, err := range a.Find(ctx, driver.Query{Due: driver.DueEnded, Within: task.CleanupTime, Limit: most}) {
+	for t, err := range a.Repo.Find(ctx, driver.Query{Due: driver.DueEnded, Within: task.CleanupTime, Limit: most}) {
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +96,7 @@ func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err
 	if len(s.Value) > task.MaxSignalBytes {
 		return fmt.Errorf("%w: the signal has %d bytes, and the most is %d", driver.ErrLimit, len(s.Value), task.MaxSignalBytes)
 	}
-	if _, err := a.Update(ctx, id, task.Deliver(s, key != "", a.Limits.JournalBytes)); !errors.Is(err, task.ErrUnchanged) {
+	if _, err := a.Repo.Update(ctx, id, task.Deliver(s, key != "", a.Limits.JournalBytes)); !errors.Is(err, task.ErrUnchanged) {
 		return err
 	}
 	return nil
@@ -104,7 +104,7 @@ func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err
 
 // Delete cancels and erases a task.
 func (a Admin) Delete(ctx context.Context, id string) error {
-	t, err := a.Fetch(ctx, id)
+	t, err := a.Repo.Fetch(ctx, id)
 	switch {
 	case err == nil && t.Cleanup.Deleted:
 		return driver.ErrNotFound
@@ -119,7 +119,7 @@ func (a Admin) Delete(ctx context.Context, id string) error {
 // DeleteOwner deletes all of an owner's tasks, and returns how many there were.
 func (a Admin) DeleteOwner(ctx context.Context, owner string) (deleted int, err error) {
 	var ids []string
-	for t, err := range a.Find(ctx, driver.Query{Owner: owner, Limit: 1000}) {
+	for t, err := range a.Repo.Find(ctx, driver.Query{Owner: owner, Limit: 1000}) {
 		if err != nil {
 			return 0, err
 		}

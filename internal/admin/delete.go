@@ -34,13 +34,13 @@ func (d deletion) run(ctx context.Context, ids ...string) error {
 			erasable = append(erasable, id)
 		}
 	})
-	return cmp.Or(d.Erase(ctx, erasable...), failure, ctx.Err())
+	return cmp.Or(d.Repo.Erase(ctx, erasable...), failure, ctx.Err())
 }
 
 // end ends a task if it has not, and gives it until a time to be clean.
 func (d deletion) end(ctx context.Context, id string, until time.Time) (hidden bool, err error) {
 	locked := false // then nobody could run its end function
-	t, err := d.Update(ctx, id, task.EditFunc(func(draft *task.Draft) error {
+	t, err := d.Repo.Update(ctx, id, task.EditFunc(func(draft *task.Draft) error {
 		locked = draft.Locked != nil
 		return task.Cancel("server")(draft)
 	}))
@@ -49,13 +49,13 @@ func (d deletion) end(ctx context.Context, id string, until time.Time) (hidden b
 	}
 	for pause := time.Millisecond; err == nil && !locked && !t.Clean() && time.Now().Before(until); pause *= 2 {
 		async.Sleep(ctx, min(pause, 100*time.Millisecond), nil)
-		t, err = d.Update(ctx, id, task.EditFunc(func(*task.Draft) error { return task.ErrUnchanged })) // a read without the outcome
+		t, err = d.Repo.Update(ctx, id, task.EditFunc(func(*task.Draft) error { return task.ErrUnchanged })) // a read without the outcome
 		if errors.Is(err, task.ErrUnchanged) {
 			err = nil
 		}
 	}
 	if err == nil && !locked && !t.Clean() {
-		_, err = d.Update(ctx, id, task.Amendment(task.Hide))
+		_, err = d.Repo.Update(ctx, id, task.Amendment(task.Hide))
 		hidden = err == nil
 	}
 	if errors.Is(err, driver.ErrNotFound) || errors.Is(err, task.ErrUnchanged) {
@@ -67,9 +67,9 @@ func (d deletion) end(ctx context.Context, id string, until time.Time) (hidden b
 // scrub removes every trace of the tasks that have expired or been deleted.
 func (d deletion) scrub(ctx context.Context) (err error) {
 	for more := true; more; {
-		if more, err = d.Purge(ctx); err != nil {
+		if more, err = d.Repo.Purge(ctx); err != nil {
 			return err
 		}
 	}
-	return d.Erase(ctx)
+	return d.Repo.Erase(ctx)
 }

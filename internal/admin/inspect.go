@@ -30,7 +30,7 @@ type Detail struct {
 
 // Inspect explains a task, even one that is locked.
 func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
-	t, err := a.Fetch(ctx, id)
+	t, err := a.Repo.Fetch(ctx, id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -41,7 +41,7 @@ func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
 		return &Detail{Task: t, Since: t.UpdatedAt, Reason: "it cannot be read: " + t.Locked.Error()}, nil
 	}
 	var journal task.Summary
-	if err := a.ReadJournal(ctx, id, journal.Add); err != nil {
+	if err := a.Repo.ReadJournal(ctx, id, journal.Add); err != nil {
 		return nil, err
 	}
 	d := &Detail{Task: t, Since: t.Entered(), History: journal.History.Of(t)}
@@ -59,12 +59,12 @@ func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
 		d.Rerunnable = t.RerunAs == ""
 	case t.Place == driver.PlaceWanted:
 		var line []*task.Task // those with places are among the oldest
-		line, err = a.List(ctx, driver.Query{Tool: t.Tool, Stages: []driver.Stage{driver.StageQueued}}, 100)
+		line, err = a.Repo.List(ctx, driver.Query{Tool: t.Tool, Stages: []driver.Stage{driver.StageQueued}}, 100)
 		d.placeIdle = slices.ContainsFunc(line, func(other *task.Task) bool {
-			return other.Place == driver.PlaceTaken && a.Now().Sub(other.Entered()) > time.Second
+			return other.Place == driver.PlaceTaken && a.Repo.Now().Sub(other.Entered()) > time.Second
 		})
 	}
-	d.Reason = d.reason(a.Now())
+	d.Reason = d.reason(a.Repo.Now())
 	return d, err
 }
 

@@ -31,7 +31,7 @@ func whyNotRerun(t *task.Task, call *task.Call) error {
 // task is stored whole in one write, under an ID that follows from the old one's, so it makes no
 // difference who else asks or what fails.
 func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
-	old, err := a.Load(ctx, id)
+	old, err := a.Repo.Load(ctx, id)
 	if err != nil {
 		return "", err
 	}
@@ -39,7 +39,7 @@ func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
 		return old.RerunAs, nil
 	}
 	var r rerun
-	if err := a.ReadJournal(ctx, id, r.study); err != nil {
+	if err := a.Repo.ReadJournal(ctx, id, r.study); err != nil {
 		return "", err
 	}
 	if err := whyNotRerun(old, r.call); err != nil {
@@ -60,7 +60,7 @@ func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
 	call.First, call.RerunOf, call.OnEnd = nil, id, t.Owed
 	journal := [][]byte{wire.Encode(task.Entry{Call: &call})}
 	if !r.call.OnEnd { // an end function may have undone any step
-		err = a.ReadJournal(ctx, id, func(e *task.Entry) {
+		err = a.Repo.ReadJournal(ctx, id, func(e *task.Entry) {
 			if !r.keeps(e) {
 				return
 			}
@@ -73,12 +73,12 @@ func (a Admin) Rerun(ctx context.Context, id string) (string, error) {
 		t.JournalBytes += len(entry)
 	}
 	if err = cmp.Or(err, ctx.Err()); err == nil { // a caller that gave up during the write could not tell whether it was made
-		_, err = a.Create(context.WithoutCancel(ctx), task.Begin(t, "", 0, a.Now()), journal, a.Limits.Quota())
+		_, err = a.Repo.Create(context.WithoutCancel(ctx), task.Begin(t, "", 0, a.Repo.Now()), journal, a.Limits.Quota())
 	}
 	if err != nil && !errors.Is(err, driver.ErrExists) {
 		return "", err
 	}
-	a.Insist(id, task.Amendment(func(d *task.Draft) error {
+	a.Repo.Insist(id, task.Amendment(func(d *task.Draft) error {
 		d.RerunAs = t.ID
 		return nil
 	}))
@@ -90,7 +90,7 @@ func (a Admin) rerunOf(ctx context.Context, t *task.Task) (string, error) {
 	if t.RerunAs != "" {
 		return t.RerunAs, nil
 	}
-	again, err := a.Fetch(ctx, task.RerunID(t.ID))
+	again, err := a.Repo.Fetch(ctx, task.RerunID(t.ID))
 	if errors.Is(err, driver.ErrNotFound) {
 		return "", nil
 	} else if err != nil {

@@ -80,7 +80,7 @@ func (as *activities) idle(ctx context.Context, a *activity, test stillWaits, wo
 	}
 	block(test)
 	defer block(nil)
-	timeUp := time.NewTimer(as.replay.env.Until(a.Until))
+	timeUp := time.NewTimer(as.replay.env.Repo.Until(a.Until))
 	defer timeUp.Stop()
 	for {
 		var tryParking <-chan time.Time
@@ -142,7 +142,7 @@ func describe(current []*activity) (doing []task.Activity) {
 // unwritten returns what the task's state should show, and whether it does not yet. A short step
 // is not worth a write.
 func (as *activities) unwritten() (shown []*activity, changed bool) {
-	now := as.replay.env.Now()
+	now := as.replay.env.Repo.Now()
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	shown = slices.DeleteFunc(slices.Clone(as.current), func(a *activity) bool {

@@ -261,7 +261,7 @@ func (j *journal) position() position {
 
 // BecameTask notes that a first attempt has become a task at a time.
 func (r *Replay) BecameTask(at time.Time) {
-	r.journal.wrote(&task.Entry{Attempt: &task.Attempt{Process: r.env.Process, At: at}}, 0)
+	r.journal.wrote(&task.Entry{Attempt: &task.Attempt{Process: r.env.Repo.Process, At: at}}, 0)
 }
 
 // ahead reports whether earlier attempts got further than this one has.

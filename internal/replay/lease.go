@@ -149,7 +149,7 @@ func (l *Lease) next(t task.Transition) func() (*task.Task, error) {
 		return err
 	})
 	return func() (*task.Task, error) {
-		latest, err := l.env.Update(l.env.Life.Alive, l.id, fenced)
+		latest, err := l.env.Repo.Update(l.env.Life.Alive, l.id, fenced)
 		if err == nil || errors.Is(err, task.ErrUnchanged) && latest.Serial == l.serial {
 			l.saw(latest)
 			shown()
@@ -171,7 +171,7 @@ func (l *Lease) record(ctx context.Context, entry []byte, further bool, limit in
 		return nil
 	}
 	if show, _ := l.display.unwritten(); show == nil && !l.stateMatters && l.uncounted+len(entry) <= maxUncounted {
-		_, err := repo.Retry(ctx, func() (bool, error) { return true, l.env.Append(l.env.Life.Alive, l.id, l.Epoch(), entry) })
+		_, err := repo.Retry(ctx, func() (bool, error) { return true, l.env.Repo.Append(l.env.Life.Alive, l.id, l.Epoch(), entry) })
 		if err == nil {
 			l.uncounted += len(entry)
 			return nil

@@ -90,7 +90,7 @@ func (q *round) run(ctx context.Context, encoded map[string]json.RawMessage, det
 		ids[i] = q.visit(task.Digest(q.site(ctx, task.KindQuestion, name), string(encoded[name])), 1)
 	}
 	// A round that could not be posed is recorded under its first question.
-	unposed := task.Ending{ID: ids[0], Kind: task.KindQuestion, Name: names[0], Began: q.env.Now()}
+	unposed := task.Ending{ID: ids[0], Kind: task.KindQuestion, Name: names[0], Began: q.env.Repo.Now()}
 	for i, name := range names {
 		switch e, err := q.journal.take("end "+ids[i], "wait "+ids[i]); {
 		case err != nil:

@@ -26,6 +26,7 @@ import (
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/exactjson"
+	"github.com/mcptasks/mcptasks/internal/monitor"
 	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -34,7 +35,9 @@ import (
 
 // An Env is what all of a manager's replays share.
 type Env struct {
-	*repo.Repo
+	Repo      *repo.Repo
+	Life      *async.Lifetime
+	Monitor   *monitor.Monitor
 	Limits    *task.Limits
 	Term      *Term
 	Throttle  *Throttle
@@ -238,7 +241,7 @@ func (r *Replay) fail(end task.Ending, err error) error {
 	if r.ctx.Err() != nil {
 		return err
 	}
-	end.Error, end.At = exact.Record(err, r.env.Sentinels...), r.env.Now()
+	end.Error, end.At = exact.Record(err, r.env.Sentinels...), r.env.Repo.Now()
 	if refused := r.record(&task.Entry{End: &end}); refused != nil {
 		return exact.Permanent(errors.Join(refused, err))
 	}

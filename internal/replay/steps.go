@@ -56,7 +56,7 @@ func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(
 		return e.Step.Value, false, nil
 	}
 
-	end := task.Ending{ID: s.id, Kind: task.KindStep, Name: name, Began: r.env.Now(), Next: task.NextStop}
+	end := task.Ending{ID: s.id, Kind: task.KindStep, Name: name, Began: r.env.Repo.Now(), Next: task.NextStop}
 	if r.Resumable {
 		defer r.recordPanic(end)
 	}
@@ -67,7 +67,7 @@ func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(
 	}()
 	data, err := r.perform(ctx, s, name, do)
 	if err == nil {
-		err = r.keep(&task.Step{Name: name, Value: data, Began: end.Began, At: r.env.Now()})
+		err = r.keep(&task.Step{Name: name, Value: data, Began: end.Began, At: r.env.Repo.Now()})
 	}
 	if err == nil {
 		return data, false, nil
@@ -104,7 +104,7 @@ func (r *Replay) recordPanic(end task.Ending) {
 		end.Panic, err = task.PanicText, errors.New(fmt.Sprint(value))
 	}
 	if r.ctx.Err() == nil {
-		end.Error, end.At = exact.Record(err, r.env.Sentinels...), r.env.Now()
+		end.Error, end.At = exact.Record(err, r.env.Sentinels...), r.env.Repo.Now()
 		r.mu.Lock()
 		r.panics = append(r.panics, &task.Entry{End: &end})
 		r.mu.Unlock()
@@ -185,7 +185,7 @@ func (r *Replay) perform(ctx context.Context, s *scope, name string, do StepFunc
 	if err := r.mayBegin(ctx); err != nil {
 		return nil, err
 	}
-	defer r.activities.add(&activity{Activity: task.Activity{Kind: task.KindStep, Name: name, Began: r.env.Now()}})()
+	defer r.activities.add(&activity{Activity: task.Activity{Kind: task.KindStep, Name: name, Began: r.env.Repo.Now()}})()
 	ctx, span := r.env.Monitor.Span(context.WithValue(ctx, scopeKey{}, s), "step."+name, tracing.SpanKindInternal,
 		tracing.String("mcp.task.id", r.ID), tracing.String("mcp.task.step", name))
 	defer span.End()
@@ -257,7 +257,7 @@ func (r *Replay) keep(step *task.Step) error {
 	}
 	if alive := r.env.Life.Alive; err != nil && r.Owed {
 		late := task.AddLateStep(wire.Encode(task.Entry{Step: step}))
-		_, _ = repo.Retry(alive, func() (*task.Task, error) { return r.env.Update(alive, r.ID, late) }) // nobody is left to tell
+		_, _ = repo.Retry(alive, func() (*task.Task, error) { return r.env.Repo.Update(alive, r.ID, late) }) // nobody is left to tell
 	}
 	return err
 }

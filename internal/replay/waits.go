@@ -120,7 +120,7 @@ func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d t
 	if err != nil {
 		return nil, w.fail(w.ending, err)
 	}
-	w.ending.At = w.env.Now()
+	w.ending.At = w.env.Repo.Now()
 	if err := w.record(&task.Entry{End: &w.ending}); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d t
 func (r *Replay) newWait(ctx context.Context, id string, kind task.ActivityKind, name string, d time.Duration) task.Wait {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := r.env.Now()
+	now := r.env.Repo.Now()
 	w := task.Wait{ID: id, Kind: kind, Name: name, Began: now, Until: task.After(now, max(d, 0))}
 	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(r.deadline) {
 		if giveUp := now.Add(time.Until(deadline)); !task.Reached(w.Until, giveUp) {
@@ -154,7 +154,7 @@ func (w *wait) block(ctx context.Context, look check, begin func() error) error 
 	if look == nil {
 		look = func() (stillWaits, error) { return func(*task.Draft) bool { return true }, nil }
 	} else {
-		watcher := w.env.Watch(w.Config.ID)
+		watcher := w.env.Repo.Watch(w.Config.ID)
 		defer watcher.Close()
 		woken = watcher.Woken
 	}
@@ -162,7 +162,7 @@ func (w *wait) block(ctx context.Context, look check, begin func() error) error 
 		return err
 	}
 	for {
-		now := w.env.Now() // before the look, so that all that came in time is seen
+		now := w.env.Repo.Now() // before the look, so that all that came in time is seen
 		test, err := look()
 		switch {
 		case test == nil:

@@ -30,12 +30,12 @@ func (as *alarms) changed(n repo.News) {
 		horizon = 2 * as.Term.Base // the ender lists these more seldom
 	}
 	switch {
-	case n.Phase == driver.PhaseHeld || as.Until(due) > horizon:
+	case n.Phase == driver.PhaseHeld || as.Repo.Until(due) > horizon:
 		due = time.Time{}
 	case n.Phase != driver.PhaseEnded:
 	case n.Task == nil:
 		due = due.Add(headStart)
-	case as.Until(due) <= 0: // the ender has this news too
+	case as.Repo.Until(due) <= 0: // the ender has this news too
 		due = time.Time{}
 	}
 	as.set(n.ID, due)
@@ -59,7 +59,7 @@ func (as *alarms) run() {
 		if async.Each(ctx, ids, writesAtOnce, as.attend); len(ids) > 0 {
 			async.Sleep(ctx, time.Millisecond, nil) // in case the store's clock has yet to get there
 		} else {
-			async.Sleep(ctx, as.Until(next), as.woken)
+			async.Sleep(ctx, as.Repo.Until(next), as.woken)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func (as *alarms) run() {
 func (as *alarms) takeDue() (ids []string, next time.Time) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	now := as.Now()
+	now := as.Repo.Now()
 	for id, due := range as.due {
 		if task.Reached(due, now) {
 			ids = append(ids, id)
@@ -82,7 +82,7 @@ func (as *alarms) takeDue() (ids []string, next time.Time) {
 
 // attend does what a task is due for. Whatever it finds becomes news, for whoever has more to do.
 func (as *alarms) attend(id string) {
-	t, err := as.Update(as.Life.Alive, id, task.EditFunc(func(d *task.Draft) error {
+	t, err := as.Repo.Update(as.Life.Alive, id, task.EditFunc(func(d *task.Draft) error {
 		switch {
 		case d.Locked != nil && task.SetAside(as.Term.Base).Apply(d) == nil:
 			return nil
@@ -90,7 +90,7 @@ func (as *alarms) attend(id string) {
 			return d.Locked
 		case !d.Ended():
 			return task.Transition(task.FallDue).Apply(d)
-		case d.Holder == as.Process && as.ender.has(id): // only late in being renewed
+		case d.Holder == as.Repo.Process && as.ender.has(id): // only late in being renewed
 			return task.ErrUnchanged
 		}
 		return task.LapseCleanup(as.Limits.Attempts, as.Term.Base)(d)

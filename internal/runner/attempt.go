@@ -35,12 +35,16 @@ const (
 // An Attempt is one run of a task tool's handler, on a goroutine of its own. Whatever stops it,
 // one that has a task ends in end, once. Its methods may be called concurrently.
 type Attempt struct {
-	*replay.Replay
+	// ID is that of the task, and Tool the name that it is stored under.
+	ID, Owner, Tool string
+	// Replay is all that the handler does through its task.
+	Replay *replay.Replay
 	// Caller is nil in a later attempt.
 	Caller Caller
 	Client wire.Client
 
 	runner  *Runner
+	lease   *replay.Lease
 	tool    server.ServerTool
 	policy  Policy
 	params  json.RawMessage // of a first attempt, until it runs
@@ -80,15 +84,19 @@ const (
 
 func (r *Runner) newAttempt(ctx context.Context, id string, c Call) *Attempt {
 	p := c.Policy
-	a := &Attempt{Caller: c.Caller, Client: c.Client, runner: r, tool: c.Tool, policy: p, params: c.Params, over: make(chan struct{})}
+	a := &Attempt{
+		ID: id, Owner: c.Owner, Tool: cmp.Or(c.StoredName, c.Tool.Tool.Name), Caller: c.Caller, Client: c.Client,
+		runner: r, tool: c.Tool, policy: p, params: c.Params, over: make(chan struct{}),
+	}
 	a.ctx, a.cancel = context.WithCancelCause(a.session.Open(context.WithoutCancel(ctx), r.config.Bridge, &a.tool.Tool, standIn{a}))
 	a.session.Real, a.memory = c.Session, charge{budget: &r.budget, owner: c.Owner}
 	a.Replay = replay.New(a.ctx, r.Env, replay.Config{
-		ID: id, Owner: c.Owner, Tool: c.Tool.Tool.Name, Resumable: p.Resumable, Owed: p.OnEnd != nil,
+		ID: id, Owner: c.Owner, Tool: a.Tool, Resumable: p.Resumable, Owed: p.OnEnd != nil,
 		InputWait: p.InputWait, ParkAfter: p.ParkAfter, Stop: a.stop,
 	})
+	a.lease = &a.Replay.Lease
 	if !p.Promoted { // it holds for a plain call too
-		a.deadline = task.After(r.Now(), p.RunTime)
+		a.deadline = task.After(r.Repo.Now(), p.RunTime)
 	}
 	return a
 }
@@ -152,11 +160,11 @@ func (a *Attempt) run() {
 
 // BecomeTask has the caller store the task, unless there is one, and lets the request go.
 func (a *Attempt) BecomeTask(ctx context.Context) error {
-	return a.Lease.CreateOnce(func(journal [][]byte) (err error) {
+	return a.lease.CreateOnce(func(journal [][]byte) (err error) {
 		if a.ctx.Err() != nil && !a.runner.Life.Stopping() { // in a shutdown the caller has a better reason
 			return replay.ErrCallOver
 		}
-		asked, p := time.Now(), a.TakeProgress()
+		asked, p := time.Now(), a.Replay.TakeProgress()
 		full := a.memory.raise(a.session.Weight(a.policy.Joins), false)
 		t := &task.Task{Record: driver.Record{ID: a.ID, Tool: a.Tool, Progress: p.Done, Total: p.Total, Message: p.Message}}
 		async.Aside(func() { t, err = a.Caller.Create(ctx, *t, journal, full) })
@@ -165,7 +173,7 @@ func (a *Attempt) BecomeTask(ctx context.Context) error {
 			return err
 		}
 		a.startSpan(ctx)
-		a.BecameTask(t.CreatedAt)
+		a.Replay.BecameTask(t.CreatedAt)
 		if a.hold(t, asked); t.Phase != driver.PhaseHeld {
 			a.end(nil, t)
 		}
@@ -176,7 +184,7 @@ func (a *Attempt) BecomeTask(ctx context.Context) error {
 
 // Detach is BecomeTask for the handler, which a later attempt must tell the same.
 func (a *Attempt) Detach(ctx context.Context) error {
-	return a.Decide(ctx, "detach", func() error {
+	return a.Replay.Decide(ctx, "detach", func() error {
 		if err := a.BecomeTask(ctx); err != nil {
 			return cmp.Or(context.Cause(a.ctx), err)
 		}
@@ -193,7 +201,7 @@ func (a *Attempt) EndWith(last task.Transition) {
 
 // Abandon cancels a call whose client has gone, if there is no task.
 func (a *Attempt) Abandon() {
-	if _, waived := a.Lease.Waive(); waived {
+	if _, waived := a.lease.Waive(); waived {
 		a.stop(task.ErrCancelled, task.End(task.Cancellation("client")))
 	}
 }
@@ -201,13 +209,13 @@ func (a *Attempt) Abandon() {
 // hold notes that the attempt has got the lease on t, having asked for it at a time.
 func (a *Attempt) hold(t *task.Task, asked time.Time) {
 	a.mu.Lock()
-	a.Lease.Grant(t, asked)
+	a.lease.Grant(t, asked)
 	news := a.news
 	a.deadline, a.news.Task = t.Deadline(), nil
 	a.mu.Unlock()
 	a.checkLease(news) // which may have come between the commit and its reply
-	if a.Tick(); a.Printed() != nil {
-		a.Printed().Begin()
+	if a.Replay.Tick(); a.Replay.Printed() != nil {
+		a.Replay.Printed().Begin()
 	}
 	if a.runner.Life.Stopping() && a.movable() { // Shutdown has already looked
 		a.handOver()
@@ -215,7 +223,9 @@ func (a *Attempt) hold(t *task.Task, asked time.Time) {
 }
 
 // movable reports whether another process could take the task over.
-func (a *Attempt) movable() bool { return a.Resumable && a.Lease.Held() && !a.runner.Alone() }
+func (a *Attempt) movable() bool {
+	return a.Replay.Resumable && a.lease.Held() && !a.runner.Repo.Alone()
+}
 
 func (a *Attempt) startSpan(ctx context.Context) context.Context {
 	ctx, span := a.runner.Monitor.Span(ctx, "task."+a.Tool, tracing.SpanKindInternal,
@@ -249,18 +259,18 @@ func (a *Attempt) endSpan(last *task.Task) {
 
 // tick does what needs no exact time.
 func (a *Attempt) tick() {
-	if task.Reached(a.Deadline(), a.runner.Now()) {
+	if task.Reached(a.Deadline(), a.runner.Repo.Now()) {
 		a.stop(task.ErrTimedOut, task.TimeOut)
 	}
 	a.session.Collect()
-	a.Tick()
+	a.Replay.Tick()
 }
 
 // changed takes news of the task.
 func (a *Attempt) changed(n repo.News) {
 	a.mu.Lock()
 	fresh := n.Version >= a.news.Version
-	if fresh && a.Lease.Held() {
+	if fresh && a.lease.Held() {
 		a.news = repo.News{Change: n.Change}
 	} else if fresh && (n.Task != nil || n.Version > a.news.Version) {
 		a.news = n
@@ -274,7 +284,7 @@ func (a *Attempt) changed(n repo.News) {
 
 // checkLease ends an attempt whose task has been ended or taken by another.
 func (a *Attempt) checkLease(n repo.News) {
-	if a.Lease.Held() && n.Epoch > a.Lease.Epoch() {
+	if a.lease.Held() && n.Epoch > a.lease.Epoch() {
 		a.lose(n.Task)
 	}
 }
@@ -285,7 +295,7 @@ func (a *Attempt) lose(seen *task.Task) {
 	if seen != nil {
 		a.cancel(replay.LossCause(seen, nil))
 	}
-	a.Lease.Lose()
+	a.lease.Lose()
 	a.endSoon(0, nil, seen)
 }
 
@@ -306,7 +316,7 @@ func (a *Attempt) stopWithin(delay time.Duration, cause error, last task.Transit
 	a.cancel(cause)
 	returned := a.returned
 	a.mu.Unlock()
-	if a.Lease.Held() && !returned {
+	if a.lease.Held() && !returned {
 		a.endSoon(delay, last, nil)
 	}
 }
@@ -324,7 +334,7 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 	a.mu.Unlock()
 	a.session.Close()
 
-	if journal, waived := a.Lease.Waive(); waived {
+	if journal, waived := a.lease.Waive(); waived {
 		if a.policy.OnEnd != nil && a.current() >= attemptRunning && !wire.NeedsInput(response) {
 			if last == nil {
 				last = task.End(a.outcome(response))
@@ -332,7 +342,7 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 			a.runner.ender.runInPlace(a, last, journal)
 		}
 		var printed output.Part
-		if buffer := a.Printed(); buffer != nil {
+		if buffer := a.Replay.Printed(); buffer != nil {
 			printed = buffer.Close()
 		}
 		a.Caller.Answer(response, printed)
@@ -341,8 +351,8 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 	}
 	if last == nil && !stopped {
 		o := a.outcome(response)
-		if o.Final = !a.Busy(); o.Succeeded() {
-			o.History = a.History()
+		if o.Final = !a.Replay.Busy(); o.Succeeded() {
+			o.History = a.Replay.History()
 		}
 		last = task.End(o)
 	}
@@ -377,11 +387,11 @@ func (a *Attempt) end(write task.Transition, last *task.Task) {
 	var err error
 	if write != nil {
 		a.prepareToEnd()
-		if last, err = a.Lease.Write(alive, write); errors.Is(err, driver.ErrLimit) {
-			last, _ = a.Lease.Write(alive, task.End(task.Failure(err.Error())))
+		if last, err = a.lease.Write(alive, write); errors.Is(err, driver.ErrLimit) {
+			last, _ = a.lease.Write(alive, task.End(task.Failure(err.Error())))
 		}
 	} else if last == nil { // only the store says whether it was a cancel, which a handler must know
-		last, err = repo.Retry(alive, func() (*task.Task, error) { return r.Fetch(alive, a.ID) })
+		last, err = repo.Retry(alive, func() (*task.Task, error) { return r.Repo.Fetch(alive, a.ID) })
 		if a.cancel(replay.LossCause(last, err)); err == nil && a.Caller != nil {
 			a.Caller.Changed(last)
 		}
@@ -401,18 +411,18 @@ func (a *Attempt) end(write task.Transition, last *task.Task) {
 // follows, for as long as the process lives.
 func (a *Attempt) prepareToEnd() {
 	life := a.runner.Life
-	if cause := context.Cause(a.ctx); a.Resumable && life.Stopping() && errors.Is(cause, task.ErrShutdown) {
+	if cause := context.Cause(a.ctx); a.Replay.Resumable && life.Stopping() && errors.Is(cause, task.ErrShutdown) {
 		began := time.Now()
-		for looks := 0; a.Busy() && time.Since(began) < lateStepTime && async.Sleep(life.Patient, a.runner.pollPause(looks), nil); {
+		for looks := 0; a.Replay.Busy() && time.Since(began) < lateStepTime && async.Sleep(life.Patient, a.runner.pollPause(looks), nil); {
 			looks++
 		}
 	}
-	a.KeepPanics()
-	if a.Printed() != nil {
+	a.Replay.KeepPanics()
+	if a.Replay.Printed() != nil {
 		ctx, cancel := context.WithTimeout(life.Alive, outputTime)
 		defer cancel()
 		defer context.AfterFunc(life.Accepting, func() { time.AfterFunc(partingTime, cancel) })()
-		a.FlushOutput(ctx)
+		a.Replay.FlushOutput(ctx)
 	}
 }
 
@@ -423,18 +433,18 @@ func (a *Attempt) letGo(hasPlace bool) {
 		a.mu.Lock()
 		running := hasPlace && !a.returned
 		a.mu.Unlock()
-		return running || a.Busy()
+		return running || a.Replay.Busy()
 	}
 	for renewed, looks := began.Add(-r.Term.Base), 0; busy() && time.Since(began) < lateStepTime; looks++ {
 		if looks > 0 && time.Since(renewed) >= r.renewalPeriod() {
 			renewed = time.Now()
-			_, _ = r.Update(r.Life.Alive, a.ID, task.StillBusy(r.Term.Now()))
+			_, _ = r.Repo.Update(r.Life.Alive, a.ID, task.StillBusy(r.Term.Now()))
 		}
 		if !async.Sleep(r.Life.Alive, r.pollPause(looks), nil) {
 			return
 		}
 	}
-	_, _ = r.Update(r.Life.Alive, a.ID, task.Amendment(task.LetGo)) // or else its lease lapses
+	_, _ = r.Repo.Update(r.Life.Alive, a.ID, task.Amendment(task.LetGo)) // or else its lease lapses
 }
 
 // observe returns once the attempt is over, or has outlived the crashes of its task, which clears that.
@@ -444,6 +454,6 @@ func (a *Attempt) observe(s task.Suspicion) {
 	select {
 	case <-a.over:
 	case <-outlived.C:
-		_, _ = a.Lease.Write(a.ctx, task.Acquit) // fails only when the attempt is over
+		_, _ = a.lease.Write(a.ctx, task.Acquit) // fails only when the attempt is over
 	}
 }

@@ -12,11 +12,13 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// A Call is what an attempt is made for. A later attempt has only the first three fields at its start.
+// A Call is what an attempt is made for. The second group of fields is only for a first attempt.
 type Call struct {
 	Tool   server.ServerTool
 	Policy Policy
 	Owner  string
+	// StoredName is the tool's name in a stored task, which may be a former one.
+	StoredName string
 
 	Client  wire.Client
 	Session server.ClientSession

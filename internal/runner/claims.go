@@ -22,8 +22,8 @@ var (
 )
 
 func (r *Runner) dispatch(ctx context.Context) error {
-	w := driver.Worker{Namespace: r.Namespace, Concurrency: r.config.Workers, Lease: r.Term.Base, Run: r.resume, Tools: r.runnable}
-	if err := r.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
+	w := driver.Worker{Namespace: r.Repo.Namespace, Concurrency: r.config.Workers, Lease: r.Term.Base, Run: r.resume, Tools: r.runnable}
+	if err := r.Repo.Dispatch(ctx, w); !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	return r.queue.Dispatch(ctx, w)
@@ -55,7 +55,7 @@ func (r *Runner) resume(id string) bool {
 		}
 		<-a.over
 	case errors.Is(err, task.ErrUnavailable):
-		_, err = r.Update(r.Life.Alive, id, task.SetAside(r.Term.Base)) // in case it is locked
+		_, err = r.Repo.Update(r.Life.Alive, id, task.SetAside(r.Term.Base)) // in case it is locked
 		return err == nil
 	}
 	return !errors.Is(err, errCannotRun)
@@ -71,7 +71,7 @@ func (r *Runner) takeOver(t *task.Task, lapse task.Transition) {
 	if t.Resumable && tool != nil && !next.Watched(r.Limits.Attempts) && r.workers.TryTake() {
 		_, _, err = r.claim(t.ID, false, lapse)
 	} else {
-		_, err = r.Update(r.Life.Alive, t.ID, lapse)
+		_, err = r.Repo.Update(r.Life.Alive, t.ID, lapse)
 	}
 	if err == nil { // otherwise another replica was first, or the holder came back
 		r.Monitor.Measure(monitor.Measurement{Kind: monitor.Takeover, Tool: t.Tool})
@@ -94,7 +94,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 		waited time.Duration
 	)
 	take := task.Transition(func(d *task.Draft) error {
-		if d.Phase == driver.PhaseHeld && d.Epoch == epoch && d.Holder == r.Process {
+		if d.Phase == driver.PhaseHeld && d.Epoch == epoch && d.Holder == r.Repo.Process {
 			return errClaimed
 		}
 		if err := first(d); err != nil || d.Ended() {
@@ -104,14 +104,14 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 			return errCannotRun
 		}
 		waited = d.Now.Sub(d.Entered())
-		err := task.Claim{Process: r.Process, Lease: r.Term.Now(), Limit: policy.Limit, Alone: alone}.Take(d)
+		err := task.Claim{Process: r.Repo.Process, Lease: r.Term.Now(), Limit: policy.Limit, Alone: alone}.Take(d)
 		epoch = d.Epoch
 		return err
 	})
 	asked := time.Now()
 	ctx, cancel := context.WithTimeout(r.Life.Accepting, r.Term.Base/2)
 	defer cancel()
-	t, err = repo.Retry(ctx, func() (*task.Task, error) { return r.Update(r.Life.Alive, id, take) })
+	t, err = repo.Retry(ctx, func() (*task.Task, error) { return r.Repo.Update(r.Life.Alive, id, take) })
 	if err != nil && !errors.Is(err, errClaimed) || t.Phase != driver.PhaseHeld {
 		r.endClaim(id, nil)
 		r.workers.Release()
@@ -120,9 +120,8 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 
 	r.Monitor.Measure(monitor.Measurement{Kind: monitor.Queue, Tool: t.Tool, Duration: waited})
 	policy.Resumable = true
-	a = r.newAttempt(context.Background(), id, Call{Tool: *tool, Policy: policy, Owner: t.Owner})
-	a.Replay.Tool = t.Tool
-	a.Resume(t)
+	a = r.newAttempt(context.Background(), id, Call{Tool: *tool, Policy: policy, Owner: t.Owner, StoredName: t.Tool})
+	a.Replay.Resume(t)
 	a.ranBefore = t.Attempts > 1
 	a.changed(r.endClaim(id, a)) // a cancel may have overtaken the claim's reply
 	a.hold(t, asked)

@@ -68,10 +68,10 @@ func (e *ender) run() {
 			continue
 		}
 		began := time.Now()
-		for t, err := range e.Find(ctx, driver.Query{Due: driver.DueEnded, Within: 2 * e.Term.Base, Limit: duePageSize}) {
+		for t, err := range e.Repo.Find(ctx, driver.Query{Due: driver.DueEnded, Within: 2 * e.Term.Base, Limit: duePageSize}) {
 			switch {
 			case err != nil:
-			case t.Holder != "" || t.Place != driver.PlaceNone || !t.Due(e.Now()):
+			case t.Holder != "" || t.Place != driver.PlaceNone || !t.Due(e.Repo.Now()):
 				e.alarms.set(t.ID, t.DueAt)
 			default:
 				e.offer(t)
@@ -90,7 +90,7 @@ func (e *ender) has(id string) bool {
 
 // offer has a task's end function run, if that is due and this process has it.
 func (e *ender) offer(t *task.Task) {
-	if !t.Ended() || !t.Owed || t.Locked != nil || t.Holder != "" || !t.Due(e.Now()) || e.Life.Patient.Err() != nil {
+	if !t.Ended() || !t.Owed || t.Locked != nil || t.Holder != "" || !t.Due(e.Repo.Now()) || e.Life.Patient.Err() != nil {
 		return
 	}
 	id, tool, tries, key := t.ID, t.Tool, t.Cleanup.Tries, t.Tool+"\x00"+t.Owner
@@ -126,7 +126,7 @@ func (e *ender) offer(t *task.Task) {
 func (e *ender) work(key string, p *party) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for first := true; len(p.waiting) > 0 && (first || !e.Life.Stopping() || !e.Durable()); first = false {
+	for first := true; len(p.waiting) > 0 && (first || !e.Life.Stopping() || !e.Repo.Durable()); first = false {
 		id := p.waiting[0]
 		p.waiting, e.known[id] = p.waiting[1:], false
 		e.mu.Unlock()
@@ -150,11 +150,11 @@ func (e *ender) work(key string, p *party) {
 // number of tries already made, and the try is skipped if that has changed. Otherwise it is -1.
 func (e *ender) try(id string, after int, alone bool) bool {
 	alive := e.Life.Alive
-	t, err := e.Update(alive, id, task.Amendment(func(d *task.Draft) error {
+	t, err := e.Repo.Update(alive, id, task.Amendment(func(d *task.Draft) error {
 		if d.Level() > 0 && d.Cleanup.Tries != after {
 			return task.ErrUnchanged
 		}
-		return task.Claim{Process: e.Process, Lease: e.Term.Now(), Alone: alone}.TryEndFunction(d)
+		return task.Claim{Process: e.Repo.Process, Lease: e.Term.Now(), Alone: alone}.TryEndFunction(d)
 	}))
 	if err != nil {
 		return false
@@ -171,9 +171,9 @@ func (e *ender) try(id string, after int, alone bool) bool {
 	}
 	ctx, cancel := context.WithTimeout(e.Life.Accepting, endTryTime)
 	defer cancel()
-	t, err = repo.Retry(ctx, func() (*task.Task, error) { return e.Update(alive, id, task.DuringTry(tries, next)) })
+	t, err = repo.Retry(ctx, func() (*task.Task, error) { return e.Repo.Update(alive, id, task.DuringTry(tries, next)) })
 	if err == nil && t.Clean() && t.Cleanup.Deleted { // at worst it is purged, having expired
-		_, _ = repo.Retry(ctx, func() (bool, error) { return true, e.Erase(alive, id) })
+		_, _ = repo.Retry(ctx, func() (bool, error) { return true, e.Repo.Erase(alive, id) })
 	}
 	return true
 }
@@ -198,7 +198,7 @@ func (e *ender) attend(t *task.Task, f func(context.Context) error) (interrupted
 			}
 		case <-time.After(e.renewalPeriod()):
 		}
-		_, _ = e.Update(e.Life.Patient, t.ID, task.DuringTry(t.Cleanup.Tries, func(d *task.Draft) error { // or else the next does
+		_, _ = e.Repo.Update(e.Life.Patient, t.ID, task.DuringTry(t.Cleanup.Tries, func(d *task.Draft) error { // or else the next does
 			if time.Since(began) >= t.TrialTime(e.Term.Base) {
 				d.Suspicion = task.Suspicion{}
 			}
@@ -209,9 +209,9 @@ func (e *ender) attend(t *task.Task, f func(context.Context) error) (interrupted
 
 // runStored reads a task and its journal, and calls its end function.
 func (e *ender) runStored(ctx context.Context, id string, journal *task.Summary) error {
-	t, err := e.Fetch(ctx, id)
+	t, err := e.Repo.Fetch(ctx, id)
 	if err == nil {
-		err = cmp.Or(t.Locked, e.ReadJournal(ctx, id, journal.Add))
+		err = cmp.Or(t.Locked, e.Repo.ReadJournal(ctx, id, journal.Add))
 	}
 	if err != nil {
 		return err
@@ -246,7 +246,7 @@ func (e *ender) judge(t *task.Task, tries int, err error) (pause time.Duration, 
 	switch {
 	case err == nil:
 		return 0, false
-	case hint.Permanent || e.Now().Sub(t.UpdatedAt) >= task.CleanupTime:
+	case hint.Permanent || e.Repo.Now().Sub(t.UpdatedAt) >= task.CleanupTime:
 		e.logGivingUp(t, err, "tries", tries)
 		return 0, false
 	case tries&(tries-1) == 0: // ever more seldom
@@ -262,8 +262,8 @@ func (e *ender) logGivingUp(t *task.Task, err error, attrs ...any) {
 // runInPlace runs the end function of a call that never became a task, and would have ended by
 // last. Its context has the values of the request.
 func (e *ender) runInPlace(a *Attempt, last task.Transition, entries [][]byte) {
-	d := task.Draft{Now: e.Now()}
-	d.Task = *task.Begin(task.Task{Record: driver.Record{ID: a.ID, Owner: a.Owner, Tool: a.Tool}, State: task.State{RunTime: a.policy.RunTime}}, e.Process, 1, d.Now)
+	d := task.Draft{Now: e.Repo.Now()}
+	d.Task = *task.Begin(task.Task{Record: driver.Record{ID: a.ID, Owner: a.Owner, Tool: a.Tool}, State: task.State{RunTime: a.policy.RunTime}}, e.Repo.Process, 1, d.Now)
 	if _ = last.Apply(&d); !d.Ended() { // it was stopped for a shutdown, and nobody can go on with it
 		d.Resumable = false
 		_ = task.Transition(task.HandOver).Apply(&d)

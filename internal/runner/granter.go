@@ -67,10 +67,10 @@ func (g *granter) serve(tool string, l *line) {
 // grant hands out one place, and reports whether there may be more to do.
 func (g *granter) grant(tool string) (more bool, _ error) {
 	_, policy := g.config.Tools.Find(tool)
-	id, err := g.NextInLine(g.Life.Accepting, tool, policy.Limit.Quota().PerOwner)
+	id, err := g.Repo.NextInLine(g.Life.Accepting, tool, policy.Limit.Quota().PerOwner)
 	if id == "" {
 		return false, err
 	}
-	_, err = g.Update(g.Life.Alive, id, task.TakePlace(policy.Limit))
+	_, err = g.Repo.Update(g.Life.Alive, id, task.TakePlace(policy.Limit))
 	return !errors.Is(err, driver.ErrLimit) && !errors.Is(err, task.ErrUnavailable), err
 }

@@ -21,7 +21,7 @@ const orphanSlack = 250 * time.Millisecond
 // Orphan notes that a caller has left a joinable task. If it made the task and was expected to take
 // a handle, that was not stored as unclaimed.
 func (r *Runner) Orphan(id string, maker bool) {
-	r.Insist(id, task.NoteCallers(func(c *task.Callers, now time.Time) {
+	r.Repo.Insist(id, task.NoteCallers(func(c *task.Callers, now time.Time) {
 		if c.Unclaimed || maker && !c.Joined {
 			c.Unclaimed, c.CancelAt = true, now.Add(task.OrphanTime)
 		}
@@ -31,7 +31,7 @@ func (r *Runner) Orphan(id string, maker bool) {
 
 func (o orphans) cancel(id string) {
 	if !o.Life.Stopping() {
-		_, _ = o.Update(o.Life.Accepting, id, task.Transition(task.CancelOrphan)) // or else a look finds it
+		_, _ = o.Repo.Update(o.Life.Accepting, id, task.Transition(task.CancelOrphan)) // or else a look finds it
 	}
 }
 
@@ -39,22 +39,22 @@ func (o orphans) cancel(id string) {
 // many tasks it looks more seldom, so that parked ones cost little.
 func (o orphans) run() {
 	for ctx := o.Life.Accepting; ctx.Err() == nil; {
-		began := o.Now()
+		began := o.Repo.Now()
 		found, rows := o.look(ctx)
 		next := began.Add(max(task.OrphanTime/2, time.Duration(rows)*200*time.Millisecond))
 		for _, t := range found {
-			if t.CancelAt.Before(next) && async.Sleep(ctx, o.Until(t.CancelAt)+orphanSlack, nil) {
+			if t.CancelAt.Before(next) && async.Sleep(ctx, o.Repo.Until(t.CancelAt)+orphanSlack, nil) {
 				o.cancel(t.ID)
 			}
 		}
-		async.Sleep(ctx, o.Until(next), nil)
+		async.Sleep(ctx, o.Repo.Until(next), nil)
 	}
 }
 
 // look returns the orphans, the soonest due first, and how many tasks it read.
 func (o orphans) look(ctx context.Context) (found []*task.Task, rows int) {
 	for _, tool := range o.config.Tools.named(func(p *Policy) bool { return p.Joins }) {
-		for t, err := range o.Find(ctx, driver.Query{Tool: tool, Stages: task.UnfinishedStages, Limit: pageSize}) {
+		for t, err := range o.Repo.Find(ctx, driver.Query{Tool: tool, Stages: task.UnfinishedStages, Limit: pageSize}) {
 			if rows++; err == nil && !t.CancelAt.IsZero() {
 				found = append(found, t)
 			}

@@ -28,9 +28,9 @@ type reentry struct{ *Attempt }
 
 // run returns the handler's response, or an error that stands for it.
 func (r reentry) run() mcp.JSONRPCMessage {
-	call, err := r.Call()
+	call, err := r.Replay.Call()
 	if err == nil && r.ranBefore {
-		err = r.ResumeOutput()
+		err = r.Replay.ResumeOutput()
 	}
 	if err != nil {
 		return r.giveUp(err)
@@ -43,19 +43,19 @@ func (r reentry) run() mcp.JSONRPCMessage {
 	r.Client = call.Client
 	r.session.Introduce(r.Client)
 	ctx := r.startSpan(r.runner.Monitor.RestoreTrace(r.ctx, call.Trace))
-	for began, failures := r.runner.Now(), 0; ; failures++ {
+	for began, failures := r.runner.Repo.Now(), 0; ; failures++ {
 		response, err := r.try(ctx, call)
 		switch {
 		case err == nil:
 			return response
 		case errors.Is(err, errRateLimited): // it delays work that the server has accepted once
-			began = r.runner.Now()
-		case exact.HintIn(err).Permanent, r.runner.Now().Sub(began) >= troubleTime:
+			began = r.runner.Repo.Now()
+		case exact.HintIn(err).Permanent, r.runner.Repo.Now().Sub(began) >= troubleTime:
 			return r.giveUp(err)
 		case failures == 0 && r.ctx.Err() == nil:
 			r.runner.Monitor.Logger.Warn("mcptasks: cannot resume a task yet", "task", r.ID, "tool", r.tool.Tool.Name, "error", err)
 		}
-		done := r.Show(task.Activity{
+		done := r.Replay.Show(task.Activity{
 			Kind: task.KindRetry, Name: "resume", Began: began, Error: wire.Clip(err.Error(), wire.MaxErrorBytes),
 			Note: "the server cannot resume the task yet, and keeps trying",
 		})
@@ -101,7 +101,7 @@ func (r reentry) outgrown(call *task.Call, response mcp.JSONRPCMessage) error {
 	if !wire.IsToolError(response) {
 		return nil
 	}
-	if misfit := r.Misfit(); misfit != nil {
+	if misfit := r.Replay.Misfit(); misfit != nil {
 		return exact.Permanent(misfit)
 	}
 	var arguments map[string]json.RawMessage

@@ -53,8 +53,8 @@ func (r *renewer) catchUp(until time.Time) {
 	defer cancel()
 	if held := r.Holding(); len(held) <= few {
 		async.Each(ctx, held, few, func(a *Attempt) {
-			if t, err := r.Load(ctx, a.ID); err == nil {
-				r.Publish(t)
+			if t, err := r.Repo.Load(ctx, a.ID); err == nil {
+				r.Repo.Publish(t)
 			}
 		})
 	}
@@ -91,19 +91,19 @@ func (r *renewer) renew(timeout time.Duration) bool {
 	lost := map[string]*Attempt{}
 	var held []driver.Lease
 	for _, a := range r.Holding() {
-		lost[a.ID], held = a, append(held, driver.Lease{ID: a.ID, Epoch: a.Lease.Epoch()})
+		lost[a.ID], held = a, append(held, driver.Lease{ID: a.ID, Epoch: a.lease.Epoch()})
 	}
 	if len(held) == 0 {
 		return true
 	}
 	asked := time.Now()
-	renewed, err := r.Renew(r.Life.Alive, held, r.Term.Now(), timeout+r.Term.Slack())
+	renewed, err := r.Repo.Renew(r.Life.Alive, held, r.Term.Now(), timeout+r.Term.Slack())
 	if err != nil {
 		return false
 	}
 	for _, lease := range renewed {
 		if a := lost[lease.ID]; a != nil {
-			a.Lease.Renewed(asked)
+			a.lease.Renewed(asked)
 			delete(lost, lease.ID)
 		}
 	}

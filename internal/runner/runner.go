@@ -81,7 +81,8 @@ type Runner struct {
 func New(c Config) *Runner {
 	r := &Runner{
 		Env: &replay.Env{
-			Repo: c.Repo, Limits: c.Limits, Term: &replay.Term{Base: c.Lease}, Sentinels: c.Sentinels,
+			Repo: c.Repo, Life: c.Repo.Life, Monitor: c.Repo.Monitor,
+			Limits: c.Limits, Term: &replay.Term{Base: c.Lease}, Sentinels: c.Sentinels,
 			Throttle: replay.NewThrottle(), Flusher: output.NewFlusher(c.Repo, int64(c.Limits.OutputBytes)),
 		},
 		config: c, tick: max(min(c.Lease, c.Limits.RunTime)/10, 5*time.Millisecond),
@@ -94,7 +95,7 @@ func New(c Config) *Runner {
 	r.survey = &survey{Runner: r, woken: async.NewWakeup()}
 	r.probation = &probation{Runner: r, peers: map[int]int{}, woken: async.NewWakeup()}
 	r.ender = &ender{Runner: r}
-	r.Subscribe(r.changed, r.renewer.changed, r.alarms.changed, r.granter.changed, r.survey.changed, r.ender.changed)
+	r.Repo.Subscribe(r.changed, r.renewer.changed, r.alarms.changed, r.granter.changed, r.survey.changed, r.ender.changed)
 	r.queue = queue.New(c.Repo, r.tick)
 	return r
 }
@@ -111,7 +112,7 @@ func (r *Runner) Start() (ready <-chan struct{}) {
 		defer close(done)
 		ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
 		defer cancel()
-		if r.SetClock(ctx, 0); !r.Durable() {
+		if r.Repo.SetClock(ctx, 0); !r.Repo.Durable() {
 			r.survey.announce(ctx)
 		}
 		r.startJobs()
@@ -120,7 +121,7 @@ func (r *Runner) Start() (ready <-chan struct{}) {
 }
 
 func (r *Runner) startJobs() {
-	r.keepRunning(r.Life.Alive, "watch for changes", r.Listen)
+	r.keepRunning(r.Life.Alive, "watch for changes", r.Repo.Listen)
 	if r.config.Workers > 0 {
 		r.keepRunning(r.Life.Accepting, "dispatch tasks", r.dispatch)
 	}
@@ -160,7 +161,7 @@ func (r *Runner) keepRunning(ctx context.Context, action string, f func(context.
 	r.Life.Loops.Go(func() {
 		for failures := 0; ctx.Err() == nil; failures++ {
 			began := time.Now()
-			_ = r.Explain(ctx, action, f(ctx)) // logs it
+			_ = r.Repo.Explain(ctx, action, f(ctx)) // logs it
 			if time.Since(began) > time.Minute {
 				failures = 0
 			}
@@ -209,7 +210,7 @@ func (r *Runner) all() []*Attempt {
 
 // Holding returns the attempts that have a task.
 func (r *Runner) Holding() []*Attempt {
-	return slices.DeleteFunc(r.all(), func(a *Attempt) bool { return !a.Lease.Held() })
+	return slices.DeleteFunc(r.all(), func(a *Attempt) bool { return !a.lease.Held() })
 }
 
 // Keeps reports whether a task runs here, and would stay here through a shutdown.
@@ -240,7 +241,7 @@ func (r *Runner) Drain(ctx context.Context) error {
 	}
 	// Alone on a memory store, tasks finish if they can. But another manager may yet come to a
 	// store that the user made, so they are left for that rather than fail or be awaited for ever.
-	leavable := func(a *Attempt) bool { return a.Resumable && a.Lease.Held() && !r.config.Private }
+	leavable := func(a *Attempt) bool { return a.Replay.Resumable && a.lease.Held() && !r.config.Private }
 	for began := time.Now(); slices.ContainsFunc(staying, leavable) && async.Sleep(ctx, 20*time.Millisecond, nil); {
 		staying = r.handOver(func(a *Attempt) bool {
 			return a.movable() || leavable(a) && !bounded && time.Since(began) >= r.Term.Base

@@ -30,7 +30,7 @@ func (a standIn) Handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 
 func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	a.advance(attemptAdmitted)
-	defer a.EnterHandler(ctx)()
+	defer a.Replay.EnterHandler(ctx)()
 	if a.Caller == nil {
 		_ = a.memory.raise(a.session.Weight(true), true) // it refuses nothing
 	} else if result, err := a.Caller.Admitted(ctx, a.Attempt, req); result != nil || err != nil {
@@ -47,7 +47,7 @@ func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 	for round := 0; ; round++ {
 		result, err := a.tool.Handler(ctx, req)
 		final := err != nil || !result.NeedsInput()
-		if buffer := a.Printed(); final && buffer != nil && a.Caller != nil {
+		if buffer := a.Replay.Printed(); final && buffer != nil && a.Caller != nil {
 			a.Caller.Returned(a.Attempt, buffer.Size())
 		}
 		if final || a.staysPlain() {
@@ -70,7 +70,7 @@ func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 // keeps the call from becoming a task. An older client cannot take one, so it is asked through a task.
 func (a standIn) staysPlain() (plain bool) {
 	if a.Client.Modern() {
-		_, plain = a.Lease.Waive()
+		_, plain = a.lease.Waive()
 	}
 	return plain
 }
@@ -100,7 +100,7 @@ func (a standIn) Notify(n mcp.JSONRPCNotification) {
 
 // Progress takes a report for the task, and for the request if that is still there.
 func (a *Attempt) Progress(done, total float64, message string) {
-	if a.Report(done, total, message); a.Caller != nil {
+	if a.Replay.Report(done, total, message); a.Caller != nil {
 		a.Caller.Progress(a.ID, done, total, message, a.current() == attemptEnding)
 	}
 }

@@ -48,16 +48,16 @@ func (s *survey) run() {
 			}
 		}
 	}
-	if !s.Durable() { // other managers ask whether this one is there; see repo.Alone
+	if !s.Repo.Durable() { // other managers ask whether this one is there; see repo.Alone
 		<-s.Life.Alive.Done()
 	}
 	if s.announced {
-		async.Briefly(func(ctx context.Context) error { return s.Announce(ctx, nil, 0) })
+		async.Briefly(func(ctx context.Context) error { return s.Repo.Announce(ctx, nil, 0) })
 	}
 }
 
 func (s *survey) announce(ctx context.Context) {
-	s.announced = s.Announce(ctx, s.runnable(), 3*s.Term.Now()) == nil || s.announced
+	s.announced = s.Repo.Announce(ctx, s.runnable(), 3*s.Term.Now()) == nil || s.announced
 }
 
 // look reports whether tasks are queued, or may be.
@@ -66,13 +66,13 @@ func (s *survey) look(ctx context.Context, tools []string) (queued bool) {
 	case <-s.woken:
 	default:
 	}
-	s.SetClock(ctx, time.Minute)
-	counts, err := s.Counts(ctx)
+	s.Repo.SetClock(ctx, time.Minute)
+	counts, err := s.Repo.Counts(ctx)
 	queued = err != nil || slices.ContainsFunc(counts, func(c driver.Count) bool { return c.Stage == driver.StageQueued })
-	if queued && err == nil || !s.Durable() {
+	if queued && err == nil || !s.Repo.Durable() {
 		s.announce(ctx)
 	}
-	others := sync.OnceValues(func() ([]driver.Process, error) { return s.Processes(ctx) })
+	others := sync.OnceValues(func() ([]driver.Process, error) { return s.Repo.Processes(ctx) })
 	for _, c := range counts {
 		has := func(p driver.Process) bool { return slices.Contains(p.Tools, c.Tool) }
 		_, here := slices.BinarySearch(tools, c.Tool)
@@ -96,7 +96,7 @@ func (s *survey) look(ctx context.Context, tools []string) (queued bool) {
 
 // each calls f for the tasks that c counts, if they can be read.
 func (s *survey) each(ctx context.Context, c driver.Count, f func(*task.Task)) {
-	for t, err := range s.Find(ctx, driver.Query{Tool: c.Tool, Stages: []driver.Stage{c.Stage}, Limit: pageSize}) {
+	for t, err := range s.Repo.Find(ctx, driver.Query{Tool: c.Tool, Stages: []driver.Stage{c.Stage}, Limit: pageSize}) {
 		if err == nil && t.Locked == nil {
 			f(t)
 		}
@@ -107,13 +107,13 @@ func (s *survey) each(ctx context.Context, c driver.Count, f func(*task.Task)) {
 func (s *survey) edit(ctx context.Context, c driver.Count, change task.Transition) bool {
 	var ids []string
 	s.each(ctx, c, func(t *task.Task) {
-		if change.Apply(&task.Draft{Task: *t, Now: s.Now()}) == nil {
+		if change.Apply(&task.Draft{Task: *t, Now: s.Repo.Now()}) == nil {
 			ids = append(ids, t.ID)
 		}
 	})
 	var changed atomic.Bool
 	async.Each(ctx, ids, writesAtOnce/8, func(id string) {
-		if _, err := s.Update(s.Life.Alive, id, change); err == nil { // or else the next look does
+		if _, err := s.Repo.Update(s.Life.Alive, id, change); err == nil { // or else the next look does
 			changed.Store(true)
 		}
 	})

@@ -50,15 +50,15 @@ func (s *sweeper) run() {
 
 func (s *sweeper) sweep() error {
 	var abandoned, lapsed []*task.Task
-	for t, err := range s.Find(s.Life.Accepting, driver.Query{Due: driver.DueUnfinished, Within: 2 * s.tick, Limit: duePageSize}) {
+	for t, err := range s.Repo.Find(s.Life.Accepting, driver.Query{Due: driver.DueUnfinished, Within: 2 * s.tick, Limit: duePageSize}) {
 		if err != nil {
 			return err
 		}
 		switch a := s.Attempt(t.ID); {
 		case t.Phase != driver.PhaseHeld:
 			s.alarms.set(t.ID, t.DueAt)
-		case !t.Due(s.Now()) || time.Now().Before(s.notBefore):
-		case a != nil && a.Lease.Epoch() == t.Epoch: // ours, and only late in being renewed
+		case !t.Due(s.Repo.Now()) || time.Now().Before(s.notBefore):
+		case a != nil && a.lease.Epoch() == t.Epoch: // ours, and only late in being renewed
 		case t.Abandoned():
 			abandoned = append(abandoned, t)
 		default:
@@ -93,7 +93,7 @@ func (s *sweeper) giveHoldersAChance(lapsed []*task.Task) error {
 			unprobed = unprobed[len(some):]
 		}
 		asked := time.Now()
-		if _, err := s.Renew(ctx, some, lease, lease); err != nil {
+		if _, err := s.Repo.Renew(ctx, some, lease, lease); err != nil {
 			return err
 		}
 		prompt++
@@ -121,7 +121,7 @@ func (s *sweeper) lapseAll(due []*task.Task, crowd bool) bool {
 	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
 	async.Each(s.Life.Accepting, due, writesAtOnce, func(t *task.Task) {
 		if t.Locked != nil {
-			_, _ = s.Update(s.Life.Alive, t.ID, task.SetAside(s.Term.Base)) // or else the next sweep does
+			_, _ = s.Repo.Update(s.Life.Alive, t.ID, task.SetAside(s.Term.Base)) // or else the next sweep does
 			return
 		}
 		s.takeOver(t, func(d *task.Draft) error {
@@ -140,8 +140,8 @@ func (s *sweeper) lapseAll(due []*task.Task, crowd bool) bool {
 // purge asks a database seldom, so that an idle one costs little. It stops after a tick, so that
 // no lapse is kept waiting, and then goes on at the next.
 func (s *sweeper) purge(round int) {
-	for began := time.Now(); round%5 == 4 || !s.Durable() || s.behind; {
-		if s.behind, _ = s.Purge(s.Life.Accepting); !s.behind || time.Since(began) >= s.tick {
+	for began := time.Now(); round%5 == 4 || !s.Repo.Durable() || s.behind; {
+		if s.behind, _ = s.Repo.Purge(s.Life.Accepting); !s.behind || time.Since(began) >= s.tick {
 			return
 		}
 	}

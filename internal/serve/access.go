@@ -80,7 +80,7 @@ func (a access) owned(ctx context.Context, conn *bridge.Conn, id string) (*task.
 
 // ownedBy is owned for a caller that has been identified. One without a request has no conn.
 func (a access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id string) (*task.Task, error) {
-	t, err := a.Read(ctx, id)
+	t, err := a.repo.Read(ctx, id)
 	if err == nil && t.Owner != "" && t.Owner != owner && (conn == nil || !a.inherited(conn, t)) {
 		return nil, driver.ErrNotFound
 	}
@@ -104,7 +104,7 @@ func (a access) inherited(conn *bridge.Conn, t *task.Task) bool {
 }
 
 // origin is this process's Origin in the tasks of sessions.
-func (a access) origin() string { return task.Digest(a.Process)[:8] }
+func (a access) origin() string { return task.Digest(a.repo.Process)[:8] }
 
 // target returns the task that a tasks/* request is about, if its caller may attempt op.
 func (a access) target(ctx context.Context, req *bridge.Request, op Operation) (*task.Task, error) {
@@ -127,7 +127,7 @@ func (a access) asGuest(ctx context.Context, id string, letsIn func(*task.Task) 
 	if a.config.Owner != nil {
 		return nil, driver.ErrNotFound
 	}
-	t, err := a.Read(ctx, id)
+	t, err := a.repo.Read(ctx, id)
 	if err == nil && !letsIn(t) {
 		return nil, driver.ErrNotFound
 	}

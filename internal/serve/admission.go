@@ -48,10 +48,10 @@ var errJoined = errors.New("the call has joined an earlier one")
 func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task, journal [][]byte, full error) (_ *task.Task, err error) {
 	defer func() {
 		if err != nil && !errors.Is(err, errJoined) && !call.refused.Swap(true) {
-			ad.Monitor.Refused.Add(1)
+			ad.monitor.Refused.Add(1)
 		}
 	}()
-	defer ad.Monitor.RecoverAs(func() { err = wire.ErrInternal }, "creating a task")
+	defer ad.monitor.RecoverAs(func() { err = wire.ErrInternal }, "creating a task")
 	if call.tooLate() {
 		return nil, task.ErrShuttingDown
 	}
@@ -83,9 +83,9 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 	saved := task.Call{Params: call.params, Client: call.client, Once: !p.Resumable, OnEnd: t.Owed, Lacks: admitted.lacks}
 	var lease time.Duration
 	if !call.plan.queue || admitted.ctx == nil { // middleware that asks a question needs the task held
-		lease, saved.First = ad.runner.Term.Now(), &task.Attempt{Process: ad.Process, At: ad.Now()}
+		lease, saved.First = ad.runner.Term.Now(), &task.Attempt{Process: ad.repo.Process, At: ad.repo.Now()}
 	}
-	begun := task.Begin(t, ad.Process, lease, ad.Now())
+	begun := task.Begin(t, ad.repo.Process, lease, ad.repo.Now())
 	if err := ad.access.authorized(ctx, OpCreate, begun); err != nil {
 		return nil, err
 	}
@@ -108,14 +108,14 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 
 // save completes a call with what it needs of its context, and returns its journal entry.
 func (ad *admission) save(ctx context.Context, tool string, call *task.Call) (entry []byte, err error) {
-	if call.Trace = ad.Monitor.SaveTrace(ctx); ad.config.Save != nil {
+	if call.Trace = ad.monitor.SaveTrace(ctx); ad.config.Save != nil {
 		call.Context, err = ad.config.Save(ctx)
 	}
 	if len(call.Context) > maxSavedBytes {
 		err = fmt.Errorf("it has %d bytes, and the most is %d", len(call.Context), maxSavedBytes)
 	}
 	if err != nil {
-		ad.Monitor.Logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", tool, "error", err)
+		ad.monitor.Logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", tool, "error", err)
 		return nil, wire.ErrInternal
 	}
 	if entry = wire.Encode(task.Entry{Call: call}); !json.Valid(entry) { // no attempt could read it back
@@ -129,9 +129,9 @@ func (ad *admission) store(ctx context.Context, call *pendingCall, t *task.Task,
 	// Each round but the last frees the key, which another call may then take and be done with.
 	const rounds = 16
 	for range rounds {
-		stored, err := ad.Create(ad.Life.Alive, t, journal, quota)
+		stored, err := ad.repo.Create(ad.life.Alive, t, journal, quota)
 		if errors.Is(err, driver.ErrExists) && stored.ID == t.ID {
-			stored, err = ad.Update(ad.Life.Alive, t.ID, task.Adopt(t, journal, ad.runner.Term.Now()))
+			stored, err = ad.repo.Update(ad.life.Alive, t.ID, task.Adopt(t, journal, ad.runner.Term.Now()))
 			if err != nil && !errors.Is(err, task.ErrUnavailable) { // others have taken it for lost
 				call.refusal, err = task.ErrUnavailable, task.ErrUnavailable
 			}
@@ -165,9 +165,9 @@ var errKeyFreed = errors.New("the key is free again")
 // join returns the task that the call which would have made t is to follow: first, which has its
 // key, or the last rerun of that.
 func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task, error) {
-	alive := ad.Life.Alive
+	alive := ad.life.Alive
 	if _, doubted := ad.doubtful.Load(first.ID); doubted { // nobody runs it
-		if _, err := ad.Update(alive, first.ID, task.Transition(task.Withdraw)); err == nil {
+		if _, err := ad.repo.Update(alive, first.ID, task.Transition(task.Withdraw)); err == nil {
 			return nil, errKeyFreed
 		}
 	}
@@ -176,7 +176,7 @@ func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task,
 		return nil, err
 	}
 	if first.JoinsByArguments() && last.Ended() && !last.Unread {
-		_, err := ad.Update(alive, first.ID, task.Amendment(task.FreeKey))
+		_, err := ad.repo.Update(alive, first.ID, task.Amendment(task.FreeKey))
 		return nil, cmp.Or(err, errKeyFreed)
 	}
 	if err := ad.access.authorized(ctx, OpGet, last); err != nil {
@@ -186,9 +186,9 @@ func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task,
 		return nil, wire.InvalidParams("an earlier call of %q had the same key and other arguments", t.Tool)
 	}
 	if last.Ended() {
-		return ad.Load(alive, last.ID) // for its outcome
+		return ad.repo.Load(alive, last.ID) // for its outcome
 	}
-	latest, err := ad.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Joined, c.CancelAt = true, time.Time{} }))
+	latest, err := ad.repo.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Joined, c.CancelAt = true, time.Time{} }))
 	switch {
 	case errors.Is(err, task.ErrEnded):
 		return nil, errKeyFreed // or not; the next round tells
@@ -206,12 +206,12 @@ func (ad *admission) withdraw(call *pendingCall) {
 		return
 	}
 	call.doubtfulID = ""
-	ad.Life.Writes.Go(func() {
+	ad.life.Writes.Go(func() {
 		defer ad.doubtful.Delete(id)
-		ctx, cancel := context.WithTimeout(ad.Life.Accepting, repo.DoubtTime)
+		ctx, cancel := context.WithTimeout(ad.life.Accepting, repo.DoubtTime)
 		defer cancel()
 		for failures := 0; ; failures++ {
-			_, err := ad.Update(ad.Life.Alive, id, task.Transition(task.Withdraw))
+			_, err := ad.repo.Update(ad.life.Alive, id, task.Transition(task.Withdraw))
 			inDoubt := errors.Is(err, task.ErrUnavailable) || errors.Is(err, driver.ErrNotFound)
 			if !inDoubt || !async.Sleep(ctx, min(async.Backoff(failures), ad.runner.Term.Base/4), nil) {
 				return
@@ -231,7 +231,7 @@ func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.
 	}
 	t, err := ad.create(ctx, plain, task.Task{Record: driver.Record{ID: uuid.NewString(), Tool: call.tool.Name}}, nil, nil)
 	if err == nil {
-		ad.Insist(t.ID, task.End(task.ResponseOutcome(call.response, ad.limits)))
+		ad.repo.Insist(t.ID, task.End(task.ResponseOutcome(call.response, ad.limits)))
 	} else {
 		ad.withdraw(plain)
 	}
@@ -241,7 +241,7 @@ func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.
 // checkUsage holds an owner to its limit of bytes in a database. It goes by figures that it fetches
 // in the background, so that no call waits for one, but refuses only on a fresh figure.
 func (ad *admission) checkUsage(owner string) error {
-	if owner == "" || !ad.Durable() { // the memory store has a limit of its own
+	if owner == "" || !ad.repo.Durable() { // the memory store has a limit of its own
 		return nil
 	}
 	ad.mu.Lock()
@@ -256,7 +256,7 @@ func (ad *admission) checkUsage(owner string) error {
 	if over && time.Since(found) >= usageAge {
 		over = ad.measure(owner)
 	} else if !measured {
-		ad.Life.Loops.Go(func() { ad.measure(owner) })
+		ad.life.Loops.Go(func() { ad.measure(owner) })
 	}
 	if over {
 		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, ad.limits.OwnerBytes)
@@ -266,7 +266,7 @@ func (ad *admission) checkUsage(owner string) error {
 
 // measure reports whether an owner is past its limit.
 func (ad *admission) measure(owner string) bool {
-	bytes, err := ad.Usage(ad.Life.Accepting, owner)
+	bytes, err := ad.repo.Usage(ad.life.Accepting, owner)
 	over := err == nil && bytes >= ad.limits.OwnerBytes // the create itself reports a store that is down
 	ad.mu.Lock()
 	defer ad.mu.Unlock()

@@ -59,7 +59,7 @@ func (a answers) close(ctx context.Context, id string, replies []task.Reply) err
 	if len(replies) == 0 {
 		return nil
 	}
-	_, err := a.Update(ctx, id, task.Answer(replies...))
+	_, err := a.repo.Update(ctx, id, task.Answer(replies...))
 	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
 		return nil
 	}

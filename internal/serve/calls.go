@@ -47,11 +47,11 @@ func (c calls) serve(ctx context.Context, req *bridge.Request) (reply wire.Frame
 	}
 	call := &pendingCall{
 		Server: c.Server, conn: req.Conn, tool: &tool.Tool, meter: bridge.NewMeter(req.Meta.Token), policy: policy, client: client,
-		began: time.Now(), welcome: !c.Life.Stopping(), decided: make(chan struct{}),
+		began: time.Now(), welcome: !c.life.Stopping(), decided: make(chan struct{}),
 	}
 	defer func() {
-		if answered && c.Monitor.Metered() {
-			c.Monitor.Measure(monitor.Measurement{
+		if answered && c.monitor.Metered() {
+			c.monitor.Measure(monitor.Measurement{
 				Kind: monitor.Request, Tool: tool.Tool.Name, Detail: string(mcp.MethodToolsCall), Duration: time.Since(call.began),
 				Failed: reply.Code != 0 || reply.IsToolError(), Code: reply.Code,
 			})
@@ -189,7 +189,7 @@ func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCal
 }
 
 func (c calls) hasOutput(ctx context.Context, t *task.Task) bool {
-	bounds, _ := c.Output(ctx, t.ID, 0, 0) // the result matters more
+	bounds, _ := c.repo.Output(ctx, t.ID, 0, 0) // the result matters more
 	return bounds.End > 0
 }
 
@@ -241,7 +241,7 @@ func (c calls) left(ctx context.Context, call *pendingCall, t *task.Task) {
 	case t.JoinKey != "" || call.joinable():
 		c.runner.Orphan(t.ID, call.created != nil && call.plan.patience == 0)
 	default:
-		c.Insist(t.ID, task.Cancel("client"))
+		c.repo.Insist(t.ID, task.Cancel("client"))
 	}
 }
 

@@ -114,9 +114,9 @@ func (d *dialogs) open(to route, t *task.Task, asking wire.Asking, q openQuestio
 		}
 	}
 	if errors.Is(err, bridge.ErrCannotStream) {
-		d.Monitor.WarnOnce("" + err.Error())
+		d.monitor.WarnOnce("" + err.Error())
 		refusal := task.Reply{Key: asking.Key, Refusal: err.Error(), Unsupported: true}
-		d.Insist(t.ID, task.Answer(refusal))
+		d.repo.Insist(t.ID, task.Answer(refusal))
 	}
 	d.answered(t.ID, asking.ID())
 	if to.standing != nil {
@@ -127,7 +127,7 @@ func (d *dialogs) open(to route, t *task.Task, asking wire.Asking, q openQuestio
 
 // nextTurn counts a question's requests in the store, so that no replica repeats an id.
 func (d *dialogs) nextTurn(ctx context.Context, t *task.Task, key string) (turn int, version int64) {
-	latest, err := d.Update(ctx, t.ID, task.Transition(func(draft *task.Draft) error {
+	latest, err := d.repo.Update(ctx, t.ID, task.Transition(func(draft *task.Draft) error {
 		q, open := draft.Questions[key]
 		if !open {
 			return task.ErrUnchanged
@@ -149,7 +149,7 @@ func (d *dialogs) add(sent dialog) {
 	older, watched := d.byTask[sent.TaskID]
 	async.Put(&d.byTask, sent.TaskID, append(older[max(len(older)+1-maxDialogs, 0):], sent))
 	if !watched {
-		d.Life.Loops.Go(func() { d.watch(sent.TaskID) })
+		d.life.Loops.Go(func() { d.watch(sent.TaskID) })
 	}
 }
 
@@ -201,22 +201,22 @@ func (d *dialogs) close(t *task.Task, way func(dialog) (route, bool)) {
 
 // watch closes the dialogs that no open request does, until the task has none.
 func (d *dialogs) watch(taskID string) {
-	watcher, reader := d.Watch(taskID), d.Reader(taskID)
+	watcher, reader := d.repo.Watch(taskID), d.repo.Reader(taskID)
 	defer watcher.Close()
 	defer reader.Close()
 	for !d.retire(taskID) {
-		t, err := reader.Read(d.Life.Alive)
+		t, err := reader.Read(d.life.Alive)
 		if errors.Is(err, driver.ErrNotFound) {
 			t, err = &task.Task{Record: driver.Record{ID: taskID, Version: task.MaxCount}}, nil
 		}
 		// A request that is open has the better way, and has been woken too.
-		if async.Sleep(d.Life.Alive, time.Second/4, nil) && err == nil {
+		if async.Sleep(d.life.Alive, time.Second/4, nil) && err == nil {
 			d.close(t, func(sent dialog) (route, bool) { return sent.route.afterwards(), true })
 		}
 		if d.take(taskID, dialog.outOfReach); d.retire(taskID) {
 			return
 		}
-		async.Sleep(d.Life.Alive, repo.RecheckInterval, watcher.Woken)
+		async.Sleep(d.life.Alive, repo.RecheckInterval, watcher.Woken)
 	}
 }
 
@@ -224,7 +224,7 @@ func (d *dialogs) watch(taskID string) {
 func (d *dialogs) retire(taskID string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	over := len(d.byTask[taskID]) == 0 || d.Life.Alive.Err() != nil
+	over := len(d.byTask[taskID]) == 0 || d.life.Alive.Err() != nil
 	if over {
 		delete(d.byTask, taskID)
 	}
@@ -246,12 +246,12 @@ func (d *dialogs) askPoller(ctx context.Context, req *bridge.Request, t *task.Ta
 	if _, scheduled := standing.Asked.LoadOrStore(taskID, nil); scheduled {
 		return
 	}
-	d.Life.Loops.Go(func() {
+	d.life.Loops.Go(func() {
 		defer standing.Asked.Delete(taskID)
-		if !async.Sleep(d.Life.Alive, 500*time.Millisecond, nil) {
+		if !async.Sleep(d.life.Alive, 500*time.Millisecond, nil) {
 			return
 		}
-		latest, err := d.Load(d.Life.Alive, taskID)
+		latest, err := d.repo.Load(d.life.Alive, taskID)
 		if err != nil { // the next poll tries again
 			return
 		}

@@ -55,7 +55,7 @@ func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task
 	if !conn.ShowsLife(ctx) {
 		longest = min(longest, withMargin(silentLimit))
 	}
-	if t.CutAfter > 0 && !task.Reached(t.CutUntil, f.Now()) {
+	if t.CutAfter > 0 && !task.Reached(t.CutUntil, f.repo.Now()) {
 		longest = min(longest, max(withMargin(t.CutAfter), firstWait))
 	}
 	longest = min(cmp.Or(f.Wait, longest), withMargin(conn.TimeLeft(ctx)))
@@ -107,7 +107,7 @@ func (f fallback) advise(ctx context.Context, req *bridge.Request, t *task.Task)
 	wait, cancel := names[0], names[1]
 	offered := req.Conn.Offers(ctx, wait, cancel)
 	if !offered[wait] {
-		f.Monitor.WarnOnce("a tool filter hides "+wait+" from a caller, so its slow calls block until they end; "+
+		f.monitor.WarnOnce("a tool filter hides "+wait+" from a caller, so its slow calls block until they end; "+
 			"let that tool and "+cancel+" through", "tool", t.Tool)
 		return nil
 	}
@@ -150,19 +150,19 @@ func (f fallback) flushOutput(ctx context.Context, id string) {
 	if a := f.runner.Attempt(id); a != nil {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		a.FlushOutput(ctx)
+		a.Replay.FlushOutput(ctx)
 	}
 }
 
 // reply begins what a model is told of a task, whose output it has seen up to a position.
 func (f fallback) reply(ctx context.Context, t *task.Task, waitTool string, seen int64) *reply {
-	r := &reply{task: t, now: f.Now(), waitTool: waitTool, seen: seen}
+	r := &reply{task: t, now: f.repo.Now(), waitTool: waitTool, seen: seen}
 	f.flushOutput(ctx, t.ID)
 	// A task that was ended from outside may have a little more on the way from where it ran.
 	const onTheWay = 250 * time.Millisecond
-	printed, err := output.Newest(ctx, f.Repo, t, seen, replyBytes)
-	if rest := f.Until(t.UpdatedAt.Add(onTheWay)); t.Stage == driver.StageCancelled && printed.Total > 0 && rest > 0 && async.Sleep(ctx, rest, nil) {
-		printed, err = output.Newest(ctx, f.Repo, t, seen, replyBytes)
+	printed, err := output.Newest(ctx, f.repo, t, seen, replyBytes)
+	if rest := f.repo.Until(t.UpdatedAt.Add(onTheWay)); t.Stage == driver.StageCancelled && printed.Total > 0 && rest > 0 && async.Sleep(ctx, rest, nil) {
+		printed, err = output.Newest(ctx, f.repo, t, seen, replyBytes)
 	}
 	if r.printed = printed.Tail(replyBytes); err != nil { // the next reply has it
 		r.printed = output.Part{Start: seen}
@@ -173,7 +173,7 @@ func (f fallback) reply(ctx context.Context, t *task.Task, waitTool string, seen
 // handler reports what the model can mend as a tool error.
 func (f fallback) handler(tool func(toolCall, context.Context) (*mcp.CallToolResult, error)) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (_ *mcp.CallToolResult, failure error) {
-		defer f.Monitor.RecoverAs(func() { failure = server.NewHandlerError(wire.ErrInternal) }, "a request")
+		defer f.monitor.RecoverAs(func() { failure = server.NewHandlerError(wire.ErrInternal) }, "a request")
 		call := bridge.PlainCallOf(ctx)
 		if call == nil || call.Conn == nil {
 			return mcp.NewToolResultError("This connection has no tasks."), nil

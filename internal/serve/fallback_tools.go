@@ -123,9 +123,9 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 		outputFrom = -1
 		resultFrom = cmp.Or(resultFrom, -1)
 	}
-	page := reply{task: t, now: c.Now(), waitTool: name}
+	page := reply{task: t, now: c.repo.Now(), waitTool: name}
 	if outputFrom >= 0 {
-		part, err := output.Read(ctx, c.Repo, t, outputFrom, replyBytes)
+		part, err := output.Read(ctx, c.repo, t, outputFrom, replyBytes)
 		return page.page("output", "outputFrom", outputFrom, part), err
 	}
 	if resultFrom >= 0 && t.Status == mcp.TaskStatusCompleted {
@@ -140,7 +140,7 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	}
 
 	w := longPoll{Server: c.Server, conn: c.conn, client: bridge.ClientOf(ctx), token: wire.ProgressToken(c.req.Params.Meta)}
-	w.welcome, w.hasID = !c.Life.Stopping(), true
+	w.welcome, w.hasID = !c.life.Stopping(), true
 	if guest {
 		w.guest = defaultOwner(ctx, c.conn)
 	}
@@ -154,7 +154,7 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	began := time.Now()
 	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
 		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
-			c.Insist(t.ID, task.NoteCut(waited))
+			c.repo.Insist(t.ID, task.NoteCut(waited))
 		}
 		return nil, err
 	}
@@ -206,12 +206,12 @@ func (c toolCall) list(ctx context.Context, fault error) (*mcp.CallToolResult, e
 	if !isOnePerson(owner) {
 		return nil, cmp.Or(fault, error(errNoTaskID))
 	}
-	newest, err := c.List(ctx, driver.Query{Owner: owner, NewestFirst: true}, listPageSize)
+	newest, err := c.repo.List(ctx, driver.Query{Owner: owner, NewestFirst: true}, listPageSize)
 	if err != nil {
 		return nil, cmp.Or(fault, err)
 	}
 	newest = slices.DeleteFunc(newest, func(t *task.Task) bool { return c.access.authorized(ctx, OpList, t) != nil })
-	return listing(fault, c.req.Params.Name, newest[:min(len(newest), recentTasks)], c.Now()), nil
+	return listing(fault, c.req.Params.Name, newest[:min(len(newest), recentTasks)], c.repo.Now()), nil
 }
 
 // cancel is the cancel tool.
@@ -222,7 +222,7 @@ func (c toolCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
 	}
 	mayRead := c.access.authorized(ctx, OpGet, t) == nil
 	c.flushOutput(ctx, t.ID) // while its attempt is still to be found
-	t, err = c.Update(ctx, t.ID, task.Cancel("client"))
+	t, err = c.repo.Update(ctx, t.ID, task.Cancel("client"))
 	if errors.Is(err, task.ErrEnded) {
 		_, note := c.rerunOf(ctx, t)
 		return mcp.NewToolResultText(strings.TrimSpace(fmt.Sprintf("Task %s had already ended: it is %s. %s", t.ID, t.Status, note))), nil

@@ -60,7 +60,7 @@ func joinDigest(parts ...string) string {
 // lastRerun returns the last of the tasks that were each made from the one before, beginning with t.
 func (s *Server) lastRerun(ctx context.Context, t *task.Task) (*task.Task, error) {
 	for t.Ended() && !t.Succeeded() {
-		rerun, err := s.Load(ctx, task.RerunID(t.ID))
+		rerun, err := s.repo.Load(ctx, task.RerunID(t.ID))
 		if errors.Is(err, driver.ErrNotFound) {
 			break
 		} else if err != nil {
@@ -75,7 +75,7 @@ func (s *Server) lastRerun(ctx context.Context, t *task.Task) (*task.Task, error
 // anew after that. It does nothing for a caller that has left.
 func (s *Server) giveOutcome(ctx context.Context, t *task.Task) {
 	if t.Ended() && t.Unread && ctx.Err() == nil {
-		s.Insist(t.ID, task.Amendment(task.MarkRead))
+		s.repo.Insist(t.ID, task.Amendment(task.MarkRead))
 	}
 }
 
@@ -90,13 +90,13 @@ func (s *Server) giveStatus(ctx context.Context, t *task.Task) {
 // giveID notes that a caller is about to learn a task's ID, which keeps it from being cancelled as an orphan.
 func (s *Server) giveID(t *task.Task) {
 	if t.Unclaimed {
-		s.Insist(t.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Unclaimed, c.CancelAt = false, time.Time{} }))
+		s.repo.Insist(t.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Unclaimed, c.CancelAt = false, time.Time{} }))
 	}
 }
 
 // noteCallers changes what a task says of its callers, unless it has ended.
 func (s *Server) noteCallers(ctx context.Context, id string, edit func(*task.Callers)) error {
-	_, err := s.Update(ctx, id, task.NoteCallers(func(c *task.Callers, _ time.Time) { edit(c) }))
+	_, err := s.repo.Update(ctx, id, task.NoteCallers(func(c *task.Callers, _ time.Time) { edit(c) }))
 	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
 		return nil
 	}

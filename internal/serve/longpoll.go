@@ -72,18 +72,18 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 		return t, err
 	}
 	defer leave()
-	reader := w.Reader(t.ID)
+	reader := w.repo.Reader(t.ID)
 	defer reader.Close()
 	w.timed = patience <= task.MaxDuration
 	watched := []string{t.ID}
 	for _, other := range w.others {
 		watched = append(watched, other.ID)
 	}
-	watcher := w.Watch(watched...)
+	watcher := w.repo.Watch(watched...)
 	defer watcher.Close()
 	defer w.conn.Waiting()()
 	timeUp := time.Now().Add(min(patience, task.MaxDuration))
-	for _, stage := range []context.Context{w.conn.Closing(), w.Life.Accepting, w.Life.Alive} {
+	for _, stage := range []context.Context{w.conn.Closing(), w.life.Accepting, w.life.Alive} {
 		defer context.AfterFunc(stage, watcher.Woken.Raise)()
 	}
 	if !w.attended {
@@ -140,7 +140,7 @@ func (w *longPoll) lookAtOthers(ctx context.Context, ids []string) bool {
 		if !slices.Contains(ids, before.ID) {
 			continue
 		}
-		if t, err := w.Read(ctx, before.ID); err == nil && (t.Ended() || t.Status == mcp.TaskStatusInputRequired && t.Status != before.Status) {
+		if t, err := w.repo.Read(ctx, before.ID); err == nil && (t.Ended() || t.Status == mcp.TaskStatusInputRequired && t.Status != before.Status) {
 			w.finishedOther = t
 			return true
 		}
@@ -152,11 +152,11 @@ func (w *longPoll) lookAtOthers(ctx context.Context, ids []string) bool {
 // yet end in this process, unless it can as well be made again on another.
 func (w *longPoll) released(id string) bool {
 	switch {
-	case w.Life.Alive.Err() != nil:
+	case w.life.Alive.Err() != nil:
 		return true
-	case w.conn.Closing().Err() == nil && (!w.welcome || !w.Life.Stopping()):
+	case w.conn.Closing().Err() == nil && (!w.welcome || !w.life.Stopping()):
 		return false
-	case w.hasID && !w.Alone():
+	case w.hasID && !w.repo.Alone():
 		return true
 	}
 	return !w.runner.Keeps(id)

@@ -82,7 +82,7 @@ func (m methods) isBuiltinTask(ctx context.Context, req *bridge.Request) bool {
 }
 
 func (m methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
-	now := m.Now() // before the read, so that the TTL promises no more than is kept
+	now := m.repo.Now() // before the read, so that the TTL promises no more than is kept
 	t, err := m.access.target(ctx, req, OpGet)
 	if err != nil {
 		return wire.Frame{}, err
@@ -109,7 +109,7 @@ func (m methods) update(ctx context.Context, req *bridge.Request) (wire.Frame, e
 func (m methods) cancel(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
 	t, err := m.access.target(ctx, req, OpCancel)
 	if err == nil {
-		t, err = m.Update(ctx, t.ID, task.Cancel("client"))
+		t, err = m.repo.Update(ctx, t.ID, task.Cancel("client"))
 	}
 	if err != nil && !errors.Is(err, task.ErrEnded) {
 		return wire.Frame{}, err
@@ -152,10 +152,10 @@ func (m methods) list(ctx context.Context, req *bridge.Request) (wire.Frame, err
 			return wire.Frame{}, err
 		}
 	}
-	now := m.Now()
+	now := m.repo.Now()
 	var page []*task.Task
 	if isOnePerson(owner) {
-		if page, err = m.List(ctx, q, listPageSize+1); err != nil {
+		if page, err = m.repo.List(ctx, q, listPageSize+1); err != nil {
 			return wire.Frame{}, err
 		}
 	}
@@ -182,7 +182,7 @@ func (m methods) observe(ctx context.Context, req *bridge.Request) (context.Cont
 }
 
 func (m methods) observeSince(ctx context.Context, req *bridge.Request, began time.Time) (context.Context, func(code int)) {
-	mon := m.Monitor
+	mon := m.monitor
 	mon.Requests.Add(1)
 	id, _ := req.TaskID()
 	if !wire.IsTaskID(id) {

@@ -82,8 +82,8 @@ func (c *pendingCall) await(ctx context.Context) {
 	defer timer.Stop()
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
 		overdue = timer.C
-		if c.policy.Resumable && !c.Alone() { // another process can go on with it
-			shutdown, closing = c.Life.Accepting.Done(), c.conn.Closing().Done()
+		if c.policy.Resumable && !c.repo.Alone() { // another process can go on with it
+			shutdown, closing = c.life.Accepting.Done(), c.conn.Closing().Done()
 		}
 	}
 	for gone, tries := ctx.Done(), 0; ; {
@@ -218,7 +218,7 @@ func (c *pendingCall) outlivesConn() bool {
 // tooLate reports whether a shutdown keeps the call from becoming a task. One that was already
 // running still may, unless it would get a handle that leads nowhere.
 func (c *pendingCall) tooLate() bool {
-	return c.Life.Alive.Err() != nil || c.Life.Stopping() && !c.welcome || c.client.Tasks && c.endsWith(c.conn)
+	return c.life.Alive.Err() != nil || c.life.Stopping() && !c.welcome || c.client.Tasks && c.endsWith(c.conn)
 }
 
 // task returns the one that the decided call has made or joined, or nil. Middleware has the last
@@ -232,7 +232,7 @@ func (c *pendingCall) task() *task.Task {
 
 // printedNothing reports whether the call's task is known to have no output, which spares a look.
 func (c *pendingCall) printedNothing() bool {
-	return c.attempt != nil && c.created != nil && c.attempt.Finished() && c.attempt.Printed() == nil
+	return c.attempt != nil && c.created != nil && c.attempt.Finished() && c.attempt.Replay.Printed() == nil
 }
 
 // shed lets go of what only the request needed, since a task's attempt keeps the call.

@@ -43,7 +43,7 @@ func (c plainCallers) attendPromoted(next server.ToolHandlerFunc) server.ToolHan
 
 func (c plainCallers) warnIfRequired(tool *mcp.Tool) {
 	if bridge.TaskSupport(tool) == mcp.TaskSupportRequired {
-		c.Monitor.WarnOnce("a host without tasks cannot call "+tool.Name+", whose task support is required; "+
+		c.monitor.WarnOnce("a host without tasks cannot call "+tool.Name+", whose task support is required; "+
 			"make it mcp.TaskSupportOptional", "tool", tool.Name)
 	}
 }

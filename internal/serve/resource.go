@@ -53,7 +53,7 @@ func (r *outputResource) read(ctx context.Context, req mcp.ReadResourceRequest) 
 			err = server.NewHandlerError(task.ForClient(err))
 		}
 	}()
-	defer r.Monitor.RecoverAs(func() { err = wire.ErrInternal }, "a request")
+	defer r.monitor.RecoverAs(func() { err = wire.ErrInternal }, "a request")
 	id, from, err := wire.ParseOutputURI(req.Params.URI)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (r *outputResource) read(ctx context.Context, req mcp.ReadResourceRequest) 
 	if err != nil {
 		return nil, err
 	}
-	part, err := output.Read(ctx, r.Repo, t, from, output.PageBytes)
+	part, err := output.Read(ctx, r.repo, t, from, output.PageBytes)
 	meta := wire.OutputMeta{Start: part.Start, Next: part.End(), Total: part.Total, Dropped: part.Dropped(from), Ended: t.Ended()}
 	return []mcp.ResourceContents{mcp.TextResourceContents{
 		URI: req.Params.URI, MIMEType: "text/plain", Text: part.Text(), Meta: map[string]any{wire.OutputMetaKey: meta},

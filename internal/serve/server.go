@@ -20,7 +20,9 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/monitor"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/runner"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -45,10 +47,12 @@ type Config struct {
 // A Server is the [bridge.Handler] of one manager, and so is called concurrently. The other types
 // of this package that embed it are its parts.
 type Server struct {
-	*repo.Repo
-	config Config
-	limits *task.Limits
-	runner *runner.Runner
+	repo    *repo.Repo
+	life    *async.Lifetime
+	monitor *monitor.Monitor
+	config  Config
+	limits  *task.Limits
+	runner  *runner.Runner
 
 	access    access
 	admission *admission
@@ -61,7 +65,7 @@ type Server struct {
 
 // New returns a server, and makes it the handler of its bridge.
 func New(c Config) *Server {
-	s := &Server{Repo: c.Runner.Repo, config: c, limits: c.Runner.Limits, runner: c.Runner}
+	s := &Server{repo: c.Runner.Repo, life: c.Runner.Life, monitor: c.Runner.Monitor, config: c, limits: c.Runner.Limits, runner: c.Runner}
 	s.access, s.answers, s.fallback = access{s}, answers{s}, fallback{s, c.Fallback}
 	s.admission, s.dialogs, s.resource = &admission{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
@@ -86,7 +90,7 @@ func (s *Server) ExpectTaskTool() {
 
 // Serve implements [bridge.Handler].
 func (s *Server) Serve(ctx context.Context, req *bridge.Request) (reply wire.Frame, ours bool) {
-	defer s.Monitor.RecoverAs(func() { reply, ours = wire.ErrInternal.Frame(req.ID), true }, "a request")
+	defer s.monitor.RecoverAs(func() { reply, ours = wire.ErrInternal.Frame(req.ID), true }, "a request")
 	switch req.Method {
 	case mcp.MethodToolsCall:
 		return calls{s}.serve(ctx, req)
@@ -135,7 +139,7 @@ func (s *Server) Lists(ctx context.Context, conn *bridge.Conn) bool {
 
 // Outdated implements [bridge.Handler].
 func (s *Server) Outdated(taskID, status string) bool {
-	t, err := s.Load(s.Life.Alive, taskID)
+	t, err := s.repo.Load(s.life.Alive, taskID)
 	return err == nil && status != string(legacyView(t, t.UpdatedAt).Status)
 }
 
@@ -143,7 +147,7 @@ func (s *Server) Outdated(taskID, status string) bool {
 // tool may yet be added, or belong to a session.
 func (s *Server) FirstRequest() {
 	if missing := s.config.Tools.Missing(); len(missing) > 0 {
-		s.Monitor.Logger.Warn("mcptasks: the server lacks some task tools; check the names in WithPromotion, "+
+		s.monitor.Logger.Warn("mcptasks: the server lacks some task tools; check the names in WithPromotion, "+
 			"and give what tasks.Tool returns to the server's AddTools", "tools", missing)
 	}
 }
@@ -172,7 +176,7 @@ func (s *Server) forCaller(ctx context.Context, id string) (*task.Task, error) {
 // endsWith reports whether the tasks are about to go with the server behind conn, so that an ID
 // would lead nowhere.
 func (s *Server) endsWith(conn *bridge.Conn) bool {
-	return (s.Life.Stopping() || conn.Closing().Err() != nil) && s.Alone()
+	return (s.life.Stopping() || conn.Closing().Err() != nil) && s.repo.Alone()
 }
 
 // firstCall returns the call that made a task, if its attempt runs here.

@@ -45,7 +45,7 @@ func subscribe(ctx context.Context, ss *Server, req *bridge.Request) (wire.Frame
 
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
-		defer ss.Monitor.Recover("a subscription")
+		defer ss.monitor.Recover("a subscription")
 		inner.Run(ctx, req)
 	}()
 	defer func() { cancel(); <-inner.Done }()
@@ -59,7 +59,7 @@ func subscribe(ctx context.Context, ss *Server, req *bridge.Request) (wire.Frame
 	}
 	select { // mcp-go's filters keep the stream open
 	case <-inner.Done:
-	case <-ss.Life.Alive.Done():
+	case <-ss.life.Alive.Done():
 	case <-req.Conn.Closing().Done():
 	}
 	s.meta.ServerInfo = req.Conn.Bridge.Info
@@ -99,10 +99,10 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 			return err
 		}
 		if err == nil && s.access.authorized(ctx, OpListen, t) == nil && s.access.authorized(ctx, OpGet, t) == nil {
-			accepted, s.pushed[id] = append(accepted, id), &pushedState{Reader: s.Reader(id)}
+			accepted, s.pushed[id] = append(accepted, id), &pushedState{Reader: s.repo.Reader(id)}
 		}
 	}
-	w := s.Watch(accepted...)
+	w := s.repo.Watch(accepted...)
 	defer w.Close()
 	ack := wire.SubscriptionParams{Notifications: wire.SubscriptionFilter{SubscriptionFilter: allowed, TaskIDs: accepted}, Meta: s.meta}
 	if err := s.conn.Stream(ctx, wire.Call(nil, mcp.MethodNotificationSubscriptionsAcknowledged, wire.Encode(ack))); err != nil {
@@ -116,7 +116,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 	for due, last := accepted, false; ; {
 		// An HTTP server that is shutting down waits for this request, so it stays only for
 		// a task whose subscriber could hear of its end in no other way.
-		if closing.Err() != nil && (!s.Alone() || !slices.ContainsFunc(slices.Collect(maps.Keys(s.pushed)), s.runner.Keeps)) {
+		if closing.Err() != nil && (!s.repo.Alone() || !slices.ContainsFunc(slices.Collect(maps.Keys(s.pushed)), s.runner.Keeps)) {
 			due, last = slices.Collect(maps.Keys(s.pushed)), true
 		}
 		for _, id := range due {
@@ -132,7 +132,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 			due = w.Changed()
 			continue
 		case <-recheck.C:
-		case <-s.Life.Alive.Done():
+		case <-s.life.Alive.Done():
 			last = true
 		case <-ctx.Done():
 			return ctx.Err()
@@ -147,7 +147,7 @@ func (s *subscription) push(ctx context.Context, id string) error {
 	if !subscribed {
 		return nil
 	}
-	now := s.Now()
+	now := s.repo.Now()
 	t, err := last.Read(ctx)
 	switch {
 	case errors.Is(err, driver.ErrNotFound):
