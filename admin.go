@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -92,7 +92,7 @@ type Filter struct {
 	Tool   string
 	Status mcp.TaskStatus
 	Stage  Stage
-	// ShortID is the first 8 characters of an ID.
+	// ShortID is the beginning of an ID. With fewer than 8 characters it selects nothing.
 	ShortID string
 	// NewestFirst reverses the order, which is that of creation.
 	NewestFirst bool
@@ -102,15 +102,18 @@ type Filter struct {
 	AfterID        string
 }
 
+var idPrefix = regexp.MustCompile(`^[0-9a-f]{8}`)
+
 // query returns the nearest that a store can do, and leaves the rest to matches.
 func (f Filter) query() driver.Query {
 	clip := func(s string) string { return wire.Clip(s, wire.MaxNameBytes) }
 	q := driver.Query{NewestFirst: f.NewestFirst, AfterCreatedAt: f.AfterCreatedAt, AfterID: clip(f.AfterID), Limit: 100}
 	if f.ShortID != "" {
-		q.ShortID = fmt.Sprintf("%-8.8s", strconv.QuoteToASCII(f.ShortID)[1:])
+		q.ShortID = f.ShortID[:driver.ShortIDBytes]
 		return q
 	}
-	if q.Tool = clip(f.Tool); f.Owner != "" {
+	q.Tool = clip(f.Tool)
+	if f.Owner != "" {
 		q.Owner = task.OwnerNamed(clip(f.Owner))
 	}
 	switch {
@@ -135,6 +138,9 @@ func (f Filter) matches(t *Task) bool {
 // ends the list.
 func (m *Manager) List(ctx context.Context, f Filter) iter.Seq2[Task, error] {
 	return func(yield func(Task, error) bool) {
+		if f.ShortID != "" && !idPrefix.MatchString(f.ShortID) {
+			return
+		}
 		for t, err := range m.repo.Find(ctx, f.query()) {
 			if err != nil {
 				yield(Task{}, fmt.Errorf("mcptasks: list tasks: %w", err))
@@ -186,7 +192,7 @@ func (m *Manager) Steps(ctx context.Context, id string) (map[string]json.RawMess
 // ReadOutput returns up to 1 MiB of a task's [Output], from a position, which counts the bytes
 // written. Begin with 0, and go on from the Next of each part. A negative position counts back from the end.
 func (m *Manager) ReadOutput(ctx context.Context, id string, from int64) (OutputPart, error) {
-	t, err := m.repo.Read(ctx, id)
+	t, err := m.repo.LoadShared(ctx, id)
 	if err != nil {
 		return OutputPart{}, task.Wrap(id, err)
 	}
@@ -220,7 +226,7 @@ func (m *Manager) SignalOnce(ctx context.Context, id, name, key string, value an
 // [Manager.Complete], [Manager.Fail] and [Manager.Cancel], it returns [ErrNotFound]
 // or [ErrEnded] if there is no such unfinished task.
 func (m *Manager) SetProgress(ctx context.Context, id string, done, total float64, message string) error {
-	return m.edit(ctx, id, task.Report(task.NewProgress(done, total, message, m.admin.Limits)))
+	return m.edit(ctx, id, task.ShowProgress(task.NewProgress(done, total, message, m.admin.Limits)))
 }
 
 // Complete ends a task with a result, which does not pass through the server's

@@ -82,7 +82,8 @@ func (c *Client) Cancel(ctx context.Context, id string) error { return c.tasks.C
 // ID, which is worth saving. They call f on the goroutine that called them.
 func WatchStatus(ctx context.Context, f func(Task)) context.Context {
 	return clientlink.WithOptions(ctx, func(o *clientlink.Options) {
-		if o.Status = nil; f != nil {
+		o.Status = nil
+		if f != nil {
 			o.Status = func(t clientlink.Task) { f(received(t)) }
 		}
 	})

@@ -18,8 +18,9 @@
 //
 // The other adapters are [Manager.ServeStdio], [Manager.ListenStdio] and
 // [Manager.InProcess]. [WithPromotion] makes tasks of tools that other code
-// registers. Most hosts know nothing of tasks, so their model is given an ID and a tool
-// to wait with. With [JoinRepeats], a call that is made again follows the first.
+// registers. Most hosts know nothing of tasks, so after 25 s their model is given an ID,
+// and the tools wait_for_task and cancel_task. With [JoinRepeats], a call that is made again
+// follows the first.
 //
 // # Handlers
 //
@@ -27,8 +28,8 @@
 // own hooks, filters, validation and middleware. Its context has the values of the
 // request and outlasts it; [context.Cause] tells why it ended. mcp-go's ways to
 // report progress and to ask for input work unchanged, and [Progress] and [Elicit]
-// are shorter. [Detach] and [LeaveOpen] control when the call becomes a task and
-// when it ends.
+// are shorter. What it writes to [Output] can be read while it runs, and package commands runs
+// a program that way. [Detach] and [LeaveOpen] control when the call becomes a task and when it ends.
 //
 // # Ownership and limits
 //
@@ -60,5 +61,5 @@
 //
 // [Client.CallTool] returns a tool's result whether or not the server made a task.
 // [Client.Submit] and [Client.Wait] do the same in two halves, with an ID between
-// them that can be saved.
+// them that can be saved. A gateway passes a task on to its own caller with [Relay].
 package mcptasks

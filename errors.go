@@ -5,7 +5,7 @@ import (
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// Errors of the [Manager]'s methods and of the [Client].
+// Errors of the [Manager]'s methods. Those of the [Client] wrap the first two.
 var (
 	// ErrNotFound means that a task is unknown, has expired, or is another owner's.
 	ErrNotFound = driver.ErrNotFound

@@ -48,9 +48,9 @@ type Limits struct {
 	WaitingPerOwner int
 
 	// RequestMemory bounds the memory that the requests of running tasks take up in one
-	// process, and half of it that of one identified owner's. A request counts about twice
-	// its size if it is text, and 46 times if it is [{"a":1},…]. Past the limit a
-	// new task is refused; one that is resumed counts, but is not. Default and most 1 GiB.
+	// process. One identified owner may take half. A request counts about twice its size if
+	// it is text, and 46 times if it is [{"a":1},…]. Past the limit a new task is refused.
+	// A resumed task counts too, but is never refused. The default and the most is 1 GiB.
 	RequestMemory int
 	// AnswerBytes bounds the answers in one update. Default 1 MiB.
 	AnswerBytes int
@@ -61,8 +61,8 @@ type Limits struct {
 	// MessageBytes is where a status message is cut. Default 4 KiB.
 	MessageBytes int
 	// JournalBytes bounds all that one task records: its call, steps, answers and
-	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. Default and
-	// most 1 GiB.
+	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. The default
+	// and the most is 1 GiB.
 	JournalBytes int
 	// OutputBytes is how much of a task's [Output] is kept. Past it the oldest part is dropped, and
 	// readers are told how much. Default 64 MiB.

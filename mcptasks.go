@@ -51,7 +51,7 @@ func New(opts ...Option) *Manager {
 	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
 	m.tools = &runner.Tools{
 		Bridge: m.bridge, Promoted: c.promoted, PromoteAll: c.promoteAll,
-		Default: runner.Policy{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait, Spare: c.spare},
+		Default: runner.Policy{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait, KeptLonger: c.keptLonger},
 	}
 	m.runner = runner.New(runner.Config{
 		Repo: m.repo, Bridge: m.bridge, Tools: m.tools, Limits: limits,
@@ -105,8 +105,12 @@ func (m *Manager) Start() {
 }
 
 // Tool returns a tool, for the server's AddTools, whose calls run as tasks. The
-// handler is an ordinary one. By default a call becomes a task as soon as the
-// server's checks and middleware have admitted it.
+// handler is an ordinary one, and runs inside the server's checks and middleware.
+//
+// By default a caller that has tasks gets its handle at once. Any other waits for the result, and
+// after 25 s is told the task's ID and how to wait on. [After] and [OnDetach] change the first,
+// and [WithFallback] the second. In any case a call becomes a task when its handler asks a question,
+// or calls [Detach], [Await] or [LeaveOpen].
 //
 // A tool declared with [mcp.WithTaskSupport] is a task tool without this method.
 // If that support is required, callers without tasks are refused.
@@ -157,10 +161,12 @@ func (m *Manager) Stats() Stats {
 }
 
 // Measure adds a function that is given each [Measurement] from now on. It is called
-// concurrently and in the way of the work, so it must be quick. The module otel
+// concurrently, and the work waits for it, so it must be quick. The module otel
 // turns measurements into OpenTelemetry metrics.
 func (m *Manager) Measure(meter func(Measurement)) {
 	m.repo.Monitor.AddMeter(func(got monitor.Measurement) {
-		meter(Measurement{Kind: MeasurementKind(got.Kind), Tool: got.Tool, Detail: got.Detail, Duration: got.Duration, Failed: got.Failed, Code: got.Code})
+		meter(Measurement{
+			Kind: MeasurementKind(got.Kind), Tool: got.Tool, Detail: got.Detail, Duration: got.Duration, Failed: got.Failed, Code: got.Code,
+		})
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/tracing"
 
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/serve"
 )
 
@@ -26,10 +26,10 @@ type config struct {
 	keys      [][]byte
 	namespace string
 	limits    Limits
-	// spare is set if tasks are kept past their retention while there is room.
-	spare   bool
-	lease   time.Duration
-	workers int
+	// keptLonger is set if tasks are kept past their retention while there is room.
+	keptLonger bool
+	lease      time.Duration
+	workers    int
 
 	promoted   map[string]time.Duration
 	promoteAll *time.Duration
@@ -67,7 +67,7 @@ func newConfig(opts []Option) (config, error) {
 	}
 	c.require(!c.fallback.Off || c.fallback.Wait == 0, "WithFallback and WithoutFallback were both given")
 	if !c.store.Durable() && c.limits.Retention == 0 {
-		c.limits.Retention, c.spare = time.Hour, true
+		c.limits.Retention, c.keptLonger = time.Hour, true
 	}
 	err := c.limits.applyDefaults()
 	return c, errors.Join(append(c.problems, err)...)
@@ -111,7 +111,7 @@ func WithPromotion(d time.Duration, tools ...string) Option {
 			c.promoteAll = &d
 		}
 		for _, name := range tools {
-			async.Put(&c.promoted, name, d)
+			lazymap.Put(&c.promoted, name, d)
 		}
 	}
 }
@@ -158,10 +158,10 @@ func WithSavedContext(
 	}
 }
 
-// WithSentinels names the errors that others claim to be by an Is method, as in
-// errors.Is(apiErr, ErrDeclined). A later attempt gets the answers that the first was given in any
-// case. Naming a sentinel also answers a question that only later code asks, since a step's error is
-// asked about each when it is recorded.
+// WithSentinels names sentinels that your errors match through an Is method, as in
+// errors.Is(apiErr, ErrDeclined). When a step fails, its error is compared with each, and the
+// answers are recorded. Without this option an answer is recorded only when the handler asks, so a
+// crash just before that loses it. The log tells you when the option is needed.
 func WithSentinels(sentinels ...error) Option {
 	return func(c *config) {
 		c.require(!slices.Contains(sentinels, nil), "WithSentinels needs errors, not nil")

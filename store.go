@@ -16,8 +16,8 @@ type Store = driver.Store
 
 const defaultMemoryBytes = 1 << 30
 
-// NewMemoryStore returns a [Store] that lasts as long as the process, and is a
-// [Catalog]. A manager without [WithStore] uses one of 1 GiB.
+// NewMemoryStore returns a [Store] that lasts as long as the process. A manager without
+// [WithStore] uses one of 1 GiB.
 //
 // It refuses new tasks while it holds maxBytes, or their owner a quarter of
 // that, and drops no task before its retention is over. Tasks already accepted may take it to twice
@@ -50,13 +50,13 @@ func WithNamespace(name string) Option {
 }
 
 // WithEncryption encrypts all that a task stores of its content: the call, the
-// saved context, steps, questions, answers, signals, the status message and the
+// saved context, steps, questions, answers, signals, output, the status message and the
 // outcome. Each key is 32 random bytes. The first encrypts, and any of them decrypts,
 // so a key is rotated by adding the new one last on every replica, then moving it
 // first, and dropping the old one once its tasks have expired.
 //
-// Tasks stored in clear still open. One whose key is missing is an error, and is
-// left as it is. Turn this on only once no release without it uses the store.
+// Tasks stored in clear still open. A task whose key is missing gives [ErrUnavailable], and
+// waits for a process that has the key. It can still be listed, inspected, cancelled and deleted.
 func WithEncryption(keys ...[]byte) Option {
 	return func(c *config) {
 		c.require(len(keys) > 0, "WithEncryption needs a key")

@@ -42,7 +42,7 @@ type Task struct {
 	stage Stage
 }
 
-// Stage says where the task is, and tells a tool error from a success. Only the
+// Stage says where the task is, in more detail than its Status. Only the
 // server knows it, so it is empty in a task that a [Client] got.
 func (t Task) Stage() Stage { return t.stage }
 
@@ -159,7 +159,7 @@ type OutputPart struct {
 	Start, Next, Total int64
 	// Dropped is how many bytes are no longer kept between the position asked for and Start.
 	Dropped int64
-	// Ended is whether the task had. Its output is then complete once Next is Total, unless its
+	// Ended is set if the task had ended. Its output is then complete once Next is Total, unless its
 	// handler goes on writing after a cancel.
 	Ended bool
 }

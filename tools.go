@@ -79,7 +79,7 @@ func ToolLimits(limits Limits) ToolOption {
 	}
 	return func(c *toolConfig) {
 		if limits.Retention != 0 {
-			c.Retention, c.Spare = checked.Retention, false
+			c.Retention, c.KeptLonger = checked.Retention, false
 		}
 		if limits.RunTime != 0 {
 			c.RunTime = checked.RunTime
@@ -107,7 +107,7 @@ func FormerNames(names ...string) ToolOption {
 // its callers all leave without having been given the task's ID, the work goes on for
 // two minutes and is then cancelled.
 func JoinRepeats() ToolOption {
-	return func(c *toolConfig) { c.Joins, c.JoinKey = true, nil }
+	return func(c *toolConfig) { c.Joins, c.JoinKeyOf = true, nil }
 }
 
 // JoinBy is like [JoinRepeats] for calls that have the same key, such as an order's
@@ -118,7 +118,7 @@ func JoinBy(key func(context.Context, mcp.CallToolRequest) string) ToolOption {
 	if key == nil {
 		panic("mcptasks: JoinBy needs a function, not nil")
 	}
-	return func(c *toolConfig) { c.Joins, c.JoinKey = true, key }
+	return func(c *toolConfig) { c.Joins, c.JoinKeyOf = true, key }
 }
 
 // OnEnd gives a tool a function that runs at least once after each of its tasks ends,
@@ -132,7 +132,10 @@ func JoinBy(key func(context.Context, mcp.CallToolRequest) string) ToolOption {
 //
 // After an error it is tried again, at most a minute apart, for 24 hours or until its
 // error is [Permanent]. One that crashes its process is given up like a handler; see
-// [Limits].Attempts. The task is kept until then. A try has 10 minutes. After a call that never became a task it runs too, but not after a crash.
+// [Limits].Attempts. Each try has 10 minutes, and the task is kept until the last.
+//
+// It also runs after a call that never became a task. Nothing is stored of such a call, so a crash
+// loses that run.
 func OnEnd(f func(ctx context.Context, task Task, steps map[string]json.RawMessage) error) ToolOption {
 	if f == nil {
 		panic("mcptasks: OnEnd needs a function, not nil")

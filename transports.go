@@ -13,10 +13,9 @@ import (
 )
 
 // A HandlerOption configures the HTTP adapter; see [Manager.Handler].
-type HandlerOption func(*httpAdapter)
+type HandlerOption func(*handlerConfig)
 
-// httpAdapter holds the options of the HTTP adapter.
-type httpAdapter struct{ direct bool }
+type handlerConfig struct{ direct bool }
 
 // Handler is the adapter for HTTP. Next is mcp-go's Streamable HTTP server or its
 // SSE server, with or without middleware around it. Both endpoints of an SSE
@@ -30,11 +29,11 @@ type httpAdapter struct{ direct bool }
 // Handler calls [Manager.Start].
 func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 	m.Start()
-	var a httpAdapter
+	var c handlerConfig
 	for _, opt := range opts {
-		opt(&a)
+		opt(&c)
 	}
-	return bridge.HTTP(m.repo.Life.Alive, m.bridge, next, a.direct)
+	return bridge.HTTP(m.repo.Life.Alive, m.bridge, next, c.direct)
 }
 
 // WithDirectPolls lets the adapter answer polls by itself, which makes them
@@ -51,7 +50,7 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 // the body (a direct poll has at most 8 KiB), its restriction of protocol
 // versions, and the function given to server.WithHTTPContextFunc.
 func WithDirectPolls() HandlerOption {
-	return func(a *httpAdapter) { a.direct = true }
+	return func(c *handlerConfig) { c.direct = true }
 }
 
 // ServeStdio is the adapter for stdio, and takes the place of

@@ -30,7 +30,8 @@ func runChild(ctx context.Context, cmd *exec.Cmd) (Status, error) {
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case err := <-exited:
-		if tree.EndLeftovers(grace, time.Sleep); cmd.ProcessState == nil {
+		tree.EndLeftovers(grace, time.Sleep)
+		if cmd.ProcessState == nil {
 			return Status{}, err
 		}
 		wait, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)

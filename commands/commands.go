@@ -129,7 +129,8 @@ func ready(ctx context.Context, cmd *exec.Cmd) (*exec.Cmd, error) {
 		return nil, fmt.Errorf("its directory: %w", err)
 	}
 	c := &exec.Cmd{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Dir: cmd.Dir, SysProcAttr: cmd.SysProcAttr}
-	if c.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace); len(c.Args) == 0 {
+	c.WaitDelay = cmp.Or(cmd.WaitDelay, defaultGrace)
+	if len(c.Args) == 0 {
 		c.Args = []string{c.Path}
 	}
 	var err error

@@ -107,7 +107,8 @@ func (f files) remove() bool {
 // removeAndWait is remove, and then calls pause until the command has ended.
 func (f files) removeAndWait(pause func()) {
 	state, err := f.openState()
-	if f.remove(); err != nil {
+	f.remove()
+	if err != nil {
 		return
 	}
 	defer state.Close()
@@ -161,7 +162,8 @@ func (f files) read(from, most int64, buffer *[]byte) (start int64, data []byte,
 		size := int(min(p.end-start, readBytes))
 		*buffer = slices.Grow((*buffer)[:0], size)[:size]
 		n, err := file.ReadAt(*buffer, start-p.start)
-		if _ = file.Close(); errors.Is(err, io.EOF) {
+		_ = file.Close()
+		if errors.Is(err, io.EOF) {
 			err = nil
 		}
 		return start, (*buffer)[:n], err

@@ -109,7 +109,8 @@ func (f *follower) follow(ctx context.Context, cmd *exec.Cmd) (supervisor.Outcom
 			}
 			continue
 		case moved:
-			if pause = time.Millisecond / 2; f.pacer == nil { // or a flood would keep a test from going on
+			pause = time.Millisecond / 2
+			if f.pacer == nil { // or a flood would keep a test from going on
 				continue
 			}
 		case outcome.Stage != supervisor.Running:

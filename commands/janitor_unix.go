@@ -100,7 +100,7 @@ func (j *janitor) visit(f files) (foreign bool) {
 // ask finds out about a command's task. It says neither while the store is down.
 func (j *janitor) ask(f files, id string) (over, foreign bool) {
 	ctx := j.Life.Alive
-	t, err := j.Repo.Fetch(ctx, id)
+	t, err := j.Repo.LoadAny(ctx, id)
 	if !errors.Is(err, driver.ErrNotFound) {
 		return err == nil && t.Ended(), false
 	}

@@ -41,7 +41,7 @@ func beginTry(ctx context.Context, a *runner.Attempt, name string) (t *try, err 
 // the attempt's context does, but it may also have come from another server, so the store decides.
 func (t *try) leaving(err error) bool {
 	if errors.Is(err, mcptasks.ErrShutdown) && t.Context().Err() == nil {
-		if _, err = t.Replay.Lease.Write(t.Context(), task.Extend(t.Runner().Term.Now())); errors.Is(err, mcptasks.ErrShutdown) {
+		if _, err = t.Replay.Lease.Write(t.Context(), task.Extend(t.Runner().Term.Length())); errors.Is(err, mcptasks.ErrShutdown) {
 			return true
 		}
 	}

@@ -84,7 +84,8 @@ func (rt router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case isAction && !v.access.Act:
 		err = &notice{status: http.StatusForbidden, Title: "You may only look", Advice: "Cancelling, rerunning, signalling and deleting need more access."}
 	case !reads && (r.Method != http.MethodPost || !takesPost):
-		if w.Header().Set("Allow", "GET, HEAD"); takesPost {
+		w.Header().Set("Allow", "GET, HEAD")
+		if takesPost {
 			w.Header().Add("Allow", "POST")
 		}
 		http.Error(w, "This page does not take that method.", http.StatusMethodNotAllowed)

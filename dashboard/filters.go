@@ -76,7 +76,8 @@ func (f filters) selection() (s selection, _ error) {
 	if hasFrom != (f.From != "") || hasUntil != (f.Until != "") {
 		return s, errors.New("write a time as “20m ago”, “14:05” or “2026-01-31 14:05”, in UTC")
 	}
-	if s.from = from; hasUntil {
+	s.from = from
+	if hasUntil {
 		s.before = until.Add(time.Second)
 	}
 	return s, nil

@@ -128,7 +128,8 @@ func (p *listPage) fill(v *visit, s selection, backwards bool) error {
 		if more = wanted && len(found) == pageSize || skipped == maxSkipped; more {
 			break
 		}
-		if last = t; wanted {
+		last = t
+		if wanted {
 			found = append(found, t)
 		} else {
 			skipped++
@@ -155,7 +156,8 @@ func (p *listPage) fill(v *visit, s selection, backwards bool) error {
 		p.Previous = p.link("before", back)
 	}
 	if p.Period != "" && p.Owner+p.From+p.Until == "" {
-		if p.Endings = most; p.First == "" && !more {
+		p.Endings = most
+		if p.First == "" && !more {
 			p.Gone = most - len(found)
 		}
 	}
@@ -208,11 +210,13 @@ func merged(v *visit, f mcptasks.Filter, in []stage) iter.Seq2[mcptasks.Task, er
 			}
 			slices.SortFunc(batch, func(a, b mcptasks.Task) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
 			batch = slices.CompactFunc(batch, func(a, b mcptasks.Task) bool { return a.ID == b.ID }) // it moved between two reads
-			if more = len(batch) >= size; f.NewestFirst {
+			more = len(batch) >= size
+			if f.NewestFirst {
 				slices.Reverse(batch)
 			}
 			for _, t := range batch[:min(len(batch), size)] {
-				if f.AfterCreatedAt, f.AfterID = t.CreatedAt, t.ID; !yield(t, nil) {
+				f.AfterCreatedAt, f.AfterID = t.CreatedAt, t.ID
+				if !yield(t, nil) {
 					return
 				}
 			}

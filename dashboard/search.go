@@ -86,7 +86,8 @@ func hashedOwners(r *http.Request, names []string, value string) (owners []strin
 			if before, after, ok := strings.Cut(value, ":"); ok && strings.EqualFold(before, name) {
 				value = unwrap(after)
 			}
-			if value = cmp.Or(value, "\n"); name == "Authorization" { // no request has had a line break
+			value = cmp.Or(value, "\n")
+			if name == "Authorization" { // no request has had a line break
 				value = scheme + value
 			}
 			header.Set(name, value)

@@ -13,6 +13,9 @@
 // tasks run, and last the rest. A store without a job queue of its own returns
 // [errors.ErrUnsupported] from Dispatch.
 //
+// [Record.Created], [Record.Expired], [Record.Change] and [Quota.Check] do the arithmetic that every
+// store needs. The memory store, in this module's internal/memstore, is the shortest example.
+//
 // To add logging or metrics to a store, embed it in a struct and override some methods.
 // There are no optional interfaces, so such a wrapper loses nothing.
 //

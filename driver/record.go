@@ -36,7 +36,7 @@ type Record struct {
 	// sets it. It has at most 64 bytes.
 	JoinKey string
 
-	// The store only keeps the rest.
+	// The rest means nothing to the store, which only keeps it.
 	JoinCall        string
 	Owed            bool
 	Status          mcp.TaskStatus
@@ -111,7 +111,7 @@ type Edit struct {
 	Quiet bool
 }
 
-// A Quota bounds some records, in all and for one owner.
+// A Quota bounds some records, in all and for one owner. A bound of zero leaves no room.
 type Quota struct {
 	Total int
 	// PerOwner does not apply to records without an owner.

@@ -60,9 +60,8 @@ func (s *Server) Call(handler server.ToolHandlerFunc, args map[string]any, opts 
 	return task
 }
 
-// Run runs test in fake time, on a manager with opts. The store and the workers are
-// the kit's own. The lease is 5 minutes, so a task may be failed up to 30 s after
-// its run time is over.
+// Run runs test in fake time, on managers with opts. WithStore and WithWorkers have no effect
+// there. Time limits are checked every 30 s, so a task may outlast its run time by that much.
 func Run(t *testing.T, test func(*testing.T, *Server), opts ...mcptasks.Option) {
 	t.Helper()
 	pace := pacer.New()

@@ -119,7 +119,8 @@ func (task *Task) Output() string {
 	var text strings.Builder
 	for from := int64(0); ; {
 		part, err := tasks.ReadOutput(ctx, task.id, from)
-		if task.must(err); part.Next <= from {
+		task.must(err)
+		if part.Next <= from {
 			return text.String()
 		}
 		text.WriteString(part.Text)

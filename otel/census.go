@@ -31,7 +31,8 @@ type series struct {
 }
 
 func observeStages(meter metric.Meter, tasks *mcptasks.Manager, in *instruments) error {
-	gauge, err := meter.Int64ObservableGauge("mcptasks.tasks", metric.WithUnit("{task}"), metric.WithDescription("Tasks in the store, over all replicas."))
+	gauge, err := meter.Int64ObservableGauge("mcptasks.tasks", metric.WithUnit("{task}"),
+		metric.WithDescription("Tasks in the store, over all replicas."))
 	if err != nil {
 		return err
 	}

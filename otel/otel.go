@@ -104,7 +104,8 @@ func newInstruments(meter metric.Meter) (*instruments, error) {
 		return c
 	}
 	seconds := func(name string, buckets []float64, description string) metric.Float64Histogram {
-		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(buckets...))
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(buckets...))
 		errs = append(errs, err)
 		return h
 	}
@@ -145,7 +146,8 @@ func (in *instruments) record(m mcptasks.Measurement) {
 	case mcptasks.MeasureRequest:
 		in.request.Record(ctx, seconds, attrs)
 	case mcptasks.MeasureStore:
-		if in.store.Record(ctx, seconds, attrs); m.Failed {
+		in.store.Record(ctx, seconds, attrs)
+		if m.Failed {
 			in.storeErrors.Add(ctx, 1, in.with(operationKey.String(m.Detail)))
 		}
 	}
@@ -158,15 +160,18 @@ func attributes(m mcptasks.Measurement) (attrs []attribute.KeyValue) {
 	var failure string
 	switch m.Kind {
 	case mcptasks.MeasureEnd:
-		if attrs = append(attrs, stageKey.String(m.Detail)); mcptasks.Stage(m.Detail) != mcptasks.StageSucceeded {
+		attrs = append(attrs, stageKey.String(m.Detail))
+		if mcptasks.Stage(m.Detail) != mcptasks.StageSucceeded {
 			failure = m.Detail
 		}
 	case mcptasks.MeasureStore:
-		if attrs = append(attrs, operationKey.String(m.Detail)); m.Failed {
+		attrs = append(attrs, operationKey.String(m.Detail))
+		if m.Failed {
 			failure = "_OTHER"
 		}
 	case mcptasks.MeasureRequest:
-		if attrs = append(attrs, methodKey.String(m.Detail)); m.Detail == string(mcp.MethodToolsCall) {
+		attrs = append(attrs, methodKey.String(m.Detail))
+		if m.Detail == string(mcp.MethodToolsCall) {
 			attrs = append(attrs, genAIKey.String("execute_tool"))
 		}
 		if m.Code != 0 {

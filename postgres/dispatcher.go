@@ -213,7 +213,8 @@ func (d *dispatcher) work(ctx context.Context, job *river.Job[taskArgs]) {
 func (d *dispatcher) finish(job *river.Job[taskArgs], declined bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.worked = time.Now(); declined {
+	d.worked = time.Now()
+	if declined {
 		pause := min(tick<<min(job.Args.Offers, 10)/2-tick, maxDeclinePause)
 		d.declined = append(d.declined, declinedJob{job, d.worked.Add(pause)})
 	}
@@ -247,7 +248,8 @@ func (d *dispatcher) offerLost(ctx context.Context) error {
 	}
 	passed := d.passedBefore
 	d.mu.Lock()
-	if d.passedBefore = d.passed; !d.wasFull && !d.looked.IsZero() {
+	d.passedBefore = d.passed
+	if !d.wasFull && !d.looked.IsZero() {
 		d.passedBefore = math.MaxInt64
 	}
 	d.looked, d.passed, d.wasFull = time.Now(), 0, len(d.slots) == cap(d.slots)
@@ -271,7 +273,8 @@ func (d *dispatcher) publish(ctx context.Context) error {
 	if err := t.send(ctx); err != nil {
 		return err
 	}
-	if d.publishedTurn = turn; due {
+	d.publishedTurn = turn
+	if due {
 		d.renewed = time.Now()
 		return d.sweepAfterOthers(ctx)
 	}

@@ -210,7 +210,8 @@ func (m migrator) asOwner(ctx context.Context, tx pgx.Tx, change func() error) e
 	var script strings.Builder
 	grants := map[string][]string{}
 	for _, r := range before {
-		if grants[r.Name] = r.Grants; !r.Sequence {
+		grants[r.Name] = r.Grants
+		if !r.Sequence {
 			// Autovacuum gives way only to a lock that waits for a second or so. This one may, since
 			// no reader or writer queues behind it, and then it keeps autovacuum away.
 			script.WriteString("LOCK TABLE " + r.Qualified + " IN SHARE UPDATE EXCLUSIVE MODE;")

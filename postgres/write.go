@@ -49,7 +49,8 @@ func newWrite(old driver.Record, e driver.Edit) *write {
 	for _, entry := range r.entries {
 		r.entryBytes += len(entry)
 	}
-	if r.Version = old.Version + 1; !r.isNew() {
+	r.Version = old.Version + 1
+	if !r.isNew() {
 		r.UpdatedAt, r.DueAt = r.UpdatedAt.Truncate(time.Microsecond), r.DueAt.Truncate(time.Microsecond)
 	}
 	r.ExpiresAt = r.ExpiresAt.Truncate(time.Microsecond)

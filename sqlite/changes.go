@@ -46,7 +46,8 @@ func unpackChanges(packed []byte, namespace string) (changes []driver.Change, co
 // save writes the list as one row, and empties it.
 func (l *changeList) save(tx *transaction) error {
 	list := *l
-	if *l = (changeList{}); list.count == 0 {
+	*l = (changeList{})
+	if list.count == 0 {
 		return nil
 	}
 	last, err := tx.insert("INSERT INTO changes (last, list) VALUES ((SELECT coalesce(max(last), 0) FROM changes) + ?, ?)", list.count, list.packed)

@@ -30,7 +30,8 @@ type unpacker struct {
 
 func (u *unpacker) number() int64 {
 	n, length := binary.Varint(u.rest)
-	if u.take(int64(length)); length <= 0 {
+	u.take(int64(length))
+	if length <= 0 {
 		u.fail()
 	}
 	return n

@@ -140,7 +140,8 @@ func (b *borrowedEdit) call(e *driver.Edit) (err error) {
 func (b *borrowedEdit) takeBack() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.edit = nil; b.panicked != nil {
+	b.edit = nil
+	if b.panicked != nil {
 		panic(b.panicked)
 	}
 }

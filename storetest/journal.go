@@ -125,7 +125,8 @@ func (s suite) journalFenceRace() {
 			}
 			for range 200 {
 				err := store.AppendJournal(s.Context(), namespace, rec.ID, rec.Epoch, []byte("step"))
-				if start(); errors.Is(err, driver.ErrNotHeld) || !assert.NoError(s, err, "AppendJournal") {
+				start()
+				if errors.Is(err, driver.ErrNotHeld) || !assert.NoError(s, err, "AppendJournal") {
 					return
 				}
 				acknowledged.Add(1)

@@ -197,7 +197,8 @@ func (s suite) badValues() {
 		_, err := store.Create(s.Context(), rec, nil, roomy)
 		assert.NoError(s, err, "a good Create must not fail for another caller's value")
 		_, updateErr := store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
-			if e.Record.Message = message; bad {
+			e.Record.Message = message
+			if bad {
 				e.Record.Progress = math.NaN()
 			}
 			return nil
@@ -260,7 +261,8 @@ func (s suite) uniqueRace() {
 			}
 			// There is room for just one, so a store that looks at the quota first is caught too.
 			got, err := store.Create(s.Context(), rec, nil, driver.Quota{Total: round + 1, PerOwner: round + 1})
-			if ids[i] = got.ID; err == nil {
+			ids[i] = got.ID
+			if err == nil {
 				created.Add(1)
 			} else {
 				assert.ErrorIs(s, err, driver.ErrExists, "a caller that loses the race must be told of the winner")

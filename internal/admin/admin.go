@@ -104,7 +104,7 @@ func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err
 
 // Delete cancels and erases a task.
 func (a Admin) Delete(ctx context.Context, id string) error {
-	t, err := a.Repo.Fetch(ctx, id)
+	t, err := a.Repo.LoadAny(ctx, id)
 	switch {
 	case err == nil && t.Cleanup.Deleted:
 		return driver.ErrNotFound

@@ -30,7 +30,8 @@ func (d deletion) run(ctx context.Context, ids ...string) error {
 		hidden, err := d.end(ctx, id, until)
 		mu.Lock()
 		defer mu.Unlock()
-		if failure = cmp.Or(failure, err); err == nil && !hidden {
+		failure = cmp.Or(failure, err)
+		if err == nil && !hidden {
 			erasable = append(erasable, id)
 		}
 	})

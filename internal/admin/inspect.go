@@ -30,7 +30,7 @@ type Detail struct {
 
 // Inspect explains a task, even one that is locked.
 func (a Admin) Inspect(ctx context.Context, id string) (*Detail, error) {
-	t, err := a.Repo.Fetch(ctx, id)
+	t, err := a.Repo.LoadAny(ctx, id)
 	switch {
 	case err != nil:
 		return nil, err

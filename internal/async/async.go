@@ -182,11 +182,3 @@ func Aside(f func()) {
 	call.Go(f)
 	call.Wait()
 }
-
-// Put sets a key of a map that may be nil.
-func Put[M ~map[string]V, V any](m *M, key string, value V) {
-	if *m == nil {
-		*m = M{}
-	}
-	(*m)[key] = value
-}

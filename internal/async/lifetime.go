@@ -5,8 +5,8 @@ import (
 	"context"
 )
 
-// A Lifetime is the stages of a manager's shutdown. It owns all the manager's goroutines,
-// so that Shutdown can wait for each.
+// A Lifetime is the stages of a manager's shutdown. It counts the goroutines that outlast
+// a request, so that Shutdown can wait for them.
 type Lifetime struct {
 	// Accepting ends when Shutdown begins, and Alive when it is nearly done.
 	Accepting, Alive context.Context

@@ -1,11 +1,15 @@
-// Package bridge holds all that knows mcp-go's ways. It could be deleted if mcp-go
-// let a program add methods and return results of its own shape.
+// Package bridge connects the engine to mcp-go's server and transports. Most of it exists because
+// mcp-go lets a program neither add methods nor return results of its own shape.
 //
-// As it is, a server option can see requests but answer them only with an error.
+// A server option can see requests but answer them only with an error.
 // So every request goes through mcp-go's transport unchanged, and our
 // initialization hook gives those about tasks to a [Handler]. The hook leaves the
 // reply in the outbox, and stops mcp-go with a placeholder error. The adapter
 // around the transport swaps that for the reply on its way out.
+//
+// There is an adapter for each transport, in http.go, sse.go, stdio.go and inprocess.go. Each gives
+// its requests a [Conn], by which the engine can send to the client while a request waits. A call of
+// a task tool goes through mcp-go a second time, with a [Session] that hands it to an [Attempt].
 package bridge
 
 import (
@@ -96,7 +100,7 @@ func (b *Bridge) Attach() {
 	hooks.AddAfterDiscover(advertiser{b}.extension)
 	hooks.AddAfterListTools(advertiser{b}.tools)
 	hooks.AddAfterReadResource(keepOutputFromCaches)
-	hooks.AddBeforeCallTool(beginShadowing)
+	hooks.AddBeforeCallTool(beginStandingIn)
 	if b.Fallback != nil {
 		hooks.AddBeforeListTools(b.Fallback.beforeList)
 		hooks.AddBeforeCallTool(b.Fallback.beforeCall)
@@ -208,8 +212,8 @@ func (b *Bridge) noteBuiltinTask(ctx context.Context, _ any, _ *mcp.CallToolRequ
 	}
 }
 
-// HasBuiltinTasks reports whether mcp-go has made a task of its own.
-func (b *Bridge) HasBuiltinTasks() bool { return b.builtin.Load() }
+// hasBuiltinTasks reports whether mcp-go has made a task of its own.
+func (b *Bridge) hasBuiltinTasks() bool { return b.builtin.Load() }
 
 // Expire forgets the replies that nobody has come for. It is called at each tick.
 func (b *Bridge) Expire() { b.outbox.expire() }

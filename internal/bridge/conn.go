@@ -41,10 +41,10 @@ type Conn struct {
 
 	// response and standing are set on HTTP, and ending on stdio. The response goes when its
 	// request ends, since a task's context keeps the Conn.
-	response atomic.Pointer[liveResponse]
-	standing *standingStreams
-	ending   func() Ending
-	closing  context.Context
+	response    atomic.Pointer[liveResponse]
+	standing    *standingStreams
+	closeReason func() CloseReason
+	closing     context.Context
 	// detours holds the stdio calls that are on their way round mcp-go's workers, by id.
 	detours sync.Map
 	// arrived is set when a request reaches the bridge's server.
@@ -58,23 +58,23 @@ type Conn struct {
 // In returns ctx as that of a request which came by c.
 func (c *Conn) In(ctx context.Context) context.Context { return context.WithValue(ctx, scopeKey{}, c) }
 
-// An Ending says why all requests on a connection have had their contexts ended,
+// An CloseReason says why all requests on a connection have had their contexts ended,
 // which is not the same as a client cancelling one. Their replies are still sent.
-type Ending int
+type CloseReason int
 
 // The endings.
 const (
-	NotEnding     Ending = iota
-	InputClosed          // the host has closed the server's input
-	ServerStopped        // a signal has come, or the context of the server has ended
+	NotClosed     CloseReason = iota
+	InputClosed               // the host has closed the server's input
+	ServerStopped             // a signal has come, or the context of the server has ended
 )
 
-// Ending returns why the connection is ending, if it is.
-func (c *Conn) Ending() Ending {
-	if c.ending == nil {
-		return NotEnding
+// CloseReason returns why the connection is ending, if it is.
+func (c *Conn) CloseReason() CloseReason {
+	if c.closeReason == nil {
+		return NotClosed
 	}
-	return c.ending()
+	return c.closeReason()
 }
 
 // modern reports whether the request's headers say 2026-07-28.
@@ -249,8 +249,8 @@ func ProgressNotification(token mcp.ProgressToken, done, total float64, message 
 	return Notification(wire.MethodProgress, fields)
 }
 
-// Offer drops a notification that the session has no room for; a poll makes up for it.
-func Offer(session server.ClientSession, n mcp.JSONRPCNotification) {
+// offerNotification drops a notification that the session has no room for; a poll makes up for it.
+func offerNotification(session server.ClientSession, n mcp.JSONRPCNotification) {
 	select {
 	case session.NotificationChannel() <- n:
 	default:

@@ -47,7 +47,7 @@ func (f *Feed) begin() {
 	defer f.mu.Unlock()
 	f.open = true
 	for _, n := range f.early {
-		Offer(f.session, n)
+		offerNotification(f.session, n)
 	}
 	f.early = nil
 }
@@ -77,7 +77,7 @@ func (f *Feed) report(report wire.Frame, queued int) {
 
 func (f *Feed) offer(n mcp.JSONRPCNotification) {
 	if f.open {
-		Offer(f.session, n)
+		offerNotification(f.session, n)
 	} else {
 		f.early = append(f.early, n)
 	}

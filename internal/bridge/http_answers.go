@@ -71,7 +71,7 @@ func putBack(h Handler, session server.ClientSession, events []byte) {
 		var n mcp.JSONRPCNotification
 		data, ok := bytes.CutPrefix(line, []byte("data:"))
 		if ok && json.Unmarshal(data, &n) == nil && n.Method != "" && !outdated(h, n) {
-			Offer(session, n)
+			offerNotification(session, n)
 		}
 	}
 }

@@ -18,7 +18,7 @@ const beatInterval = 4 * time.Second
 // KeepAlive keeps hosts and proxies from giving up on the current request, until
 // stop is called. It repeats the progress of meter, which may be nil, and on HTTP
 // otherwise sends a comment.
-func (c *Conn) KeepAlive(ctx context.Context, meter *Meter) (stop func()) {
+func (c *Conn) KeepAlive(ctx context.Context, meter *ProgressMeter) (stop func()) {
 	out := c.response.Load()
 	if stream := c.Bridge.streams.of(ctx); stream != nil {
 		out = stream.response.Load()
@@ -43,26 +43,26 @@ func (c *Conn) KeepAlive(ctx context.Context, meter *Meter) (stop func()) {
 	return func() { cancel(); timer.Stop() }
 }
 
-// A Meter is the progress that a client has been sent under one token. The protocol
+// A ProgressMeter is the progress that a client has been sent under one token. The protocol
 // wants each number above the last, so all reports for a token pass through one
-// Meter, the tool's own and those that only show life. It may be used concurrently.
-type Meter struct {
+// meter, the tool's own and those that only show life. It may be used concurrently.
+type ProgressMeter struct {
 	writing async.Semaphore // held while a report is sent, and guards the rest
 	last    wire.ProgressParams
 	// begun is set once a report has been sent, and fresh until the next beat.
 	begun, fresh bool
 }
 
-// NewMeter returns the meter of a token, or nil if there is none.
-func NewMeter(token json.RawMessage) *Meter {
+// NewProgressMeter returns the meter of a token, or nil if there is none.
+func NewProgressMeter(token json.RawMessage) *ProgressMeter {
 	if token == nil {
 		return nil
 	}
-	return &Meter{writing: async.NewLock(), last: wire.ProgressParams{Token: token}}
+	return &ProgressMeter{writing: async.NewLock(), last: wire.ProgressParams{Token: token}}
 }
 
 // RelateTo makes later reports name a 2025-11-25 task.
-func (m *Meter) RelateTo(taskID string) {
+func (m *ProgressMeter) RelateTo(taskID string) {
 	if m != nil {
 		m.writing.Take()
 		defer m.writing.Release()
@@ -71,8 +71,8 @@ func (m *Meter) RelateTo(taskID string) {
 }
 
 // Report calls send with a report, raised a little if it is not above the last.
-// A nil Meter sends nothing.
-func (m *Meter) Report(done, total float64, message string, send func(wire.ProgressParams)) {
+// A nil meter sends nothing.
+func (m *ProgressMeter) Report(done, total float64, message string, send func(wire.ProgressParams)) {
 	if m != nil {
 		m.writing.Take()
 		defer m.writing.Release()
@@ -80,7 +80,7 @@ func (m *Meter) Report(done, total float64, message string, send func(wire.Progr
 	}
 }
 
-func (m *Meter) report(done, total float64, message string, send func(wire.ProgressParams)) {
+func (m *ProgressMeter) report(done, total float64, message string, send func(wire.ProgressParams)) {
 	if m.begun && done <= m.last.Progress {
 		const step = 1e-6 // too small to show, or to overtake a tool that counts in fractions
 		done = max(m.last.Progress+step, math.Nextafter(m.last.Progress, math.MaxFloat64))
@@ -94,7 +94,7 @@ func (m *Meter) report(done, total float64, message string, send func(wire.Progr
 }
 
 // repeat sends the last report again, unless there has been one since it was last called.
-func (m *Meter) repeat(ctx context.Context, send func(wire.Frame)) {
+func (m *ProgressMeter) repeat(ctx context.Context, send func(wire.Frame)) {
 	if m == nil || !m.writing.TryTake() {
 		return
 	}

@@ -206,7 +206,7 @@ func (o *liveResponse) takeOverDeadline() {
 }
 
 // beat sends a sign of life if one is due, and returns when to call it again.
-func (o *liveResponse) beat(ctx context.Context, meter *Meter) time.Duration {
+func (o *liveResponse) beat(ctx context.Context, meter *ProgressMeter) time.Duration {
 	if !o.writing.TryTake() {
 		return beatInterval / 16
 	}

@@ -63,7 +63,7 @@ func (r *Request) IsAnswer() bool {
 
 // MayBeBuiltin reports whether the request may be left to mcp-go's own tasks.
 func (r *Request) MayBeBuiltin() bool {
-	return r.Conn.Bridge.HasBuiltinTasks() && !r.Meta.Modern && !r.IsAnswer()
+	return r.Conn.Bridge.hasBuiltinTasks() && !r.Meta.Modern && !r.IsAnswer()
 }
 
 // TaskID returns params.taskId.

@@ -26,7 +26,7 @@ type Attempt interface {
 }
 
 // A Session stands in for the client's own while a call passes through mcp-go. It
-// shadows the tool, so that an [Attempt] runs inside all middleware, and it brings
+// offers a copy of the tool, so that an [Attempt] runs inside all middleware, and it brings
 // mcp-go's ways of asking and reporting to that attempt, so that handlers need no
 // change. The handler's goroutines may use it concurrently.
 type Session struct {
@@ -38,12 +38,12 @@ type Session struct {
 	bridge  *Bridge
 	tool    *mcp.Tool
 	attempt Attempt // nil if the call is only to be checked
-	// execution is what the shadow of the tool declares; see GetSessionTools.
+	// execution is what the copy of the tool declares; see GetSessionTools.
 	execution *mcp.ToolExecution
-	// shadowing is set once mcp-go has checked the call's headers, which it does
+	// standingIn is set once mcp-go has checked the call's headers, which it does
 	// from a cache for its own tools and the slow way for a session's.
-	shadowing atomic.Bool
-	// found is set once mcp-go has admitted the call, and looked the shadow up.
+	standingIn atomic.Bool
+	// found is set once mcp-go has admitted the call, and looked the copy up.
 	found atomic.Bool
 	// size is that of the params, and weight what the call takes up in memory.
 	size   int
@@ -120,9 +120,9 @@ func (s *Session) GetLogLevel() mcp.LoggingLevel {
 	return mcp.LoggingLevelError
 }
 
-// beginShadowing is a hook that runs before each tools/call.
-func beginShadowing(ctx context.Context, _ any, req *mcp.CallToolRequest) {
-	if s, ok := ctx.Value(scopeKey{}).(*Session); ok && !s.shadowing.Swap(true) {
+// beginStandingIn is a hook that runs before each tools/call.
+func beginStandingIn(ctx context.Context, _ any, req *mcp.CallToolRequest) {
+	if s, ok := ctx.Value(scopeKey{}).(*Session); ok && !s.standingIn.Swap(true) {
 		s.request = req
 		s.weight.Store(int64(s.size + weigh(req)))
 	}
@@ -137,29 +137,29 @@ func (s *Session) Weight(kept bool) int {
 	return int(s.weight.Load())
 }
 
-// GetSessionTools shadows the tool. The shadow declares no task support, so that
+// GetSessionTools puts a copy in place of the tool. The copy declares no task support, so that
 // mcp-go treats the call as a plain one, and its handler is the attempt's.
 func (s *Session) GetSessionTools() map[string]server.ServerTool {
 	var tools map[string]server.ServerTool
 	if session, ok := s.Real.(server.SessionWithTools); ok {
 		tools = session.GetSessionTools()
 	}
-	if !s.shadowing.Load() {
+	if !s.standingIn.Load() {
 		return tools
 	}
 	s.found.Store(true)
-	shadow := server.ServerTool{Tool: *s.tool}
-	shadow.Tool.Execution = s.execution
+	standIn := server.ServerTool{Tool: *s.tool}
+	standIn.Tool.Execution = s.execution
 	if s.attempt != nil {
-		shadow.Handler = s.attempt.Handle
+		standIn.Handler = s.attempt.Handle
 	}
-	shadowed := make(map[string]server.ServerTool, len(tools)+1)
-	maps.Copy(shadowed, tools)
-	shadowed[s.tool.Name] = shadow
-	return shadowed
+	all := make(map[string]server.ServerTool, len(tools)+1)
+	maps.Copy(all, tools)
+	all[s.tool.Name] = standIn
+	return all
 }
 
-// SetSessionTools passes the tools on to the client's own session, without the shadow.
+// SetSessionTools passes the tools on to the client's own session, without the copy.
 func (s *Session) SetSessionTools(tools map[string]server.ServerTool) {
 	session, ok := s.Real.(server.SessionWithTools)
 	if !ok {

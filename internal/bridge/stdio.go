@@ -23,14 +23,14 @@ func Stdio(ctx context.Context, b *Bridge, in io.Reader, out io.Writer, opts ...
 	served, stop := context.WithCancel(context.Background())
 	defer stop()
 	input := &inputLines{lines: bufio.NewReader(in), served: served}
-	input.conn = &Conn{Bridge: b, Transport: ViaStdio, closing: ctx, ending: func() Ending {
+	input.conn = &Conn{Bridge: b, Transport: ViaStdio, closing: ctx, closeReason: func() CloseReason {
 		switch {
 		case ctx.Err() != nil:
 			return ServerStopped
 		case input.closed.Load():
 			return InputClosed
 		}
-		return NotEnding
+		return NotClosed
 	}}
 	return stdio.Listen(input.conn.In(ctx), input, &rewriter{outbox: &b.outbox, w: out})
 }

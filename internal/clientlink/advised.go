@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -49,7 +50,8 @@ func (b *adviceBook) get(id string) (wire.Advice, bool) {
 func (b *adviceBook) set(id string, advice wire.Advice) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if delete(b.byID, id); advice.WaitTool == "" {
+	delete(b.byID, id)
+	if advice.WaitTool == "" {
 		return
 	}
 	for other := range b.byID {
@@ -58,7 +60,7 @@ func (b *adviceBook) set(id string, advice wire.Advice) {
 		}
 		delete(b.byID, other)
 	}
-	async.Put(&b.byID, id, advice)
+	lazymap.Put(&b.byID, id, advice)
 }
 
 func (o Options) bookKey(id string) string { return id + task.Digest(fmt.Sprintf("%q", o.Header)) }
@@ -146,7 +148,8 @@ func (t *advisedTask) copyOutput(ctx context.Context) {
 		}
 		text, part := wire.ReadPage(result, t.printed)
 		t.printPart(text, part)
-		if t.printed = max(t.printed, part.Next); text == "" || part.Next >= part.Total {
+		t.printed = max(t.printed, part.Next)
+		if text == "" || part.Next >= part.Total {
 			return
 		}
 	}
@@ -166,7 +169,8 @@ func (t *advisedTask) follow(ctx context.Context) (Task, error) {
 		if err == nil && isNews(&last, &state) {
 			t.tell(state)
 		}
-		if last = state; err != nil || state.Status.IsTerminal() || !async.Sleep(ctx, minPollInterval-time.Since(began), nil) {
+		last = state
+		if err != nil || state.Status.IsTerminal() || !async.Sleep(ctx, minPollInterval-time.Since(began), nil) {
 			return state, cmp.Or(err, ctx.Err())
 		}
 	}

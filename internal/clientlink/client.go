@@ -1,6 +1,6 @@
 // Package clientlink follows tasks for a client of mcp-go, on servers of either era.
 //
-// That client can neither read a handle nor send the extension's requests, so a link wraps its
+// mcp-go's client can neither read a handle nor send the extension's requests, so a link wraps its
 // transport and does both beneath it. A [Client] submits calls through the link, a remoteTask makes
 // the requests about one task, and a follower uses those until the task has ended. An advisedTask
 // stands in for both behind a proxy that knows nothing of tasks.
@@ -93,7 +93,8 @@ func (c *Client) submit(ctx context.Context, req mcp.CallToolRequest, o Options)
 		req.Params.Meta, req.Params.Task = wire.WithoutProtocolKeys(req.Params.Meta), nil
 	}
 	asked, later := req.Params.Task, o.withHeaderOf(req)
-	if req.Params.Task = nil; !c.modern() {
+	req.Params.Task = nil
+	if !c.modern() {
 		supported, err := c.takesLegacyTask(ctx, req.Params.Name, later.Header)
 		if err != nil {
 			return Task{}, err
@@ -153,7 +154,8 @@ func AsError(details *mcp.JSONRPCErrorDetails) error {
 	if details.Code != mcp.MISSING_REQUIRED_CLIENT_CAPABILITY {
 		return details.AsError()
 	}
-	return fmt.Errorf("%s; give the client a handler for such questions, or in a gateway call with mcptasks.Relay(ctx)%.0w", details.Message, details.AsError())
+	return fmt.Errorf("%s; give the client a handler for such questions, or in a gateway call with mcptasks.Relay(ctx)%.0w",
+		details.Message, details.AsError())
 }
 
 // Wait returns a task once it has ended.
@@ -208,7 +210,8 @@ func (c *Client) cancel(ctx context.Context, id string, o Options) error {
 }
 
 // about does something with a task, by whichever way leads to it.
-func about(ctx context.Context, c *Client, id string, o Options, byAdvice func(*advisedTask) (Task, error), byProtocol func(remoteTask) (Task, error)) (Task, error) {
+func about(ctx context.Context, c *Client, id string, o Options,
+	byAdvice func(*advisedTask) (Task, error), byProtocol func(remoteTask) (Task, error)) (Task, error) {
 	if t, advised := c.advised(id, o); advised {
 		return byAdvice(t)
 	}

@@ -223,7 +223,8 @@ func (l *link) submit(ctx context.Context, request transport.JSONRPCRequest, cal
 
 // relayRound repeats a call with the answers to the questions in its response, which mcp-go's
 // client would put to its own handlers.
-func (l *link) relayRound(ctx context.Context, request transport.JSONRPCRequest, response *transport.JSONRPCResponse, call *submission) (*transport.JSONRPCResponse, error) {
+func (l *link) relayRound(ctx context.Context, request transport.JSONRPCRequest, response *transport.JSONRPCResponse,
+	call *submission) (*transport.JSONRPCResponse, error) {
 	var result mcp.CallToolResult
 	if json.Unmarshal(response.Result, &result) != nil || len(result.InputRequests) == 0 {
 		return response, nil

@@ -36,7 +36,8 @@ func (t remoteTask) copyOutput(ctx context.Context) (finish func(ended bool)) {
 	})
 	return func(ended bool) {
 		stop()
-		if copying.Wait(); ended && (err == nil || isPassing(err) || errors.Is(err, context.Canceled)) {
+		copying.Wait()
+		if ended && (err == nil || isPassing(err) || errors.Is(err, context.Canceled)) {
 			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 			defer cancel()
 			_, _ = persist(ctx, func(ctx context.Context) (_ int64, err error) { // the result matters more
@@ -61,7 +62,8 @@ func (t remoteTask) readOutput(ctx context.Context, from int64) (int64, error) {
 		if err != nil {
 			return from, err
 		}
-		if json.Unmarshal(data, &result) != nil || len(result.Contents) != 1 || json.Unmarshal(result.Contents[0].Meta[wire.OutputMetaKey], &part) != nil {
+		if json.Unmarshal(data, &result) != nil || len(result.Contents) != 1 ||
+			json.Unmarshal(result.Contents[0].Meta[wire.OutputMetaKey], &part) != nil {
 			return from, ErrMalformed
 		}
 		t.printPart(result.Contents[0].Text, part)

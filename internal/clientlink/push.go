@@ -6,7 +6,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // pushes routes a server's notifications about tasks to those who wait for them.
@@ -38,7 +38,7 @@ func (p *pushes) receive(id string) (states chan mcp.NotificationParams, stop fu
 	states = make(chan mcp.NotificationParams, 16)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	async.Put(&p.byID, id, append(p.byID[id], states))
+	lazymap.Put(&p.byID, id, append(p.byID[id], states))
 	return states, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()

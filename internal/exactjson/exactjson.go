@@ -68,7 +68,8 @@ func (l *losses) walk(v reflect.Value) {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			switch field := v.Type().Field(i); {
-			case l.skipErrors && field.Type == reflect.TypeFor[error](), field.Tag.Get("json") == "-", field.Anonymous && field.Type == reflect.PointerTo(v.Type()):
+			case l.skipErrors && field.Type == reflect.TypeFor[error](), field.Tag.Get("json") == "-",
+				field.Anonymous && field.Type == reflect.PointerTo(v.Type()):
 			case field.IsExported(), field.Anonymous && field.Type.Kind() == reflect.Struct:
 				l.walk(v.Field(i))
 			case !v.Field(i).IsZero():

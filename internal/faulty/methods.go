@@ -81,7 +81,9 @@ func (s *Store) Processes(ctx context.Context, namespace string) ([]driver.Proce
 }
 
 func (s *Store) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
-	return do(ctx, s.faultOf("Update", s.stored(ctx, namespace, id)), func() error { return s.inner.AppendJournal(ctx, namespace, id, epoch, entry) })
+	return do(ctx, s.faultOf("Update", s.stored(ctx, namespace, id)), func() error {
+		return s.inner.AppendJournal(ctx, namespace, id, epoch, entry)
+	})
 }
 
 func (s *Store) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) (entries [][]byte, more bool, err error) {
@@ -97,7 +99,9 @@ func (s *Store) AppendOutput(ctx context.Context, namespace string, chunks []dri
 }
 
 func (s *Store) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
-	return under(ctx, s.faultOf("Output", noRecord), func() (driver.OutputPage, error) { return s.inner.Output(ctx, namespace, id, offset, maxBytes) })
+	return under(ctx, s.faultOf("Output", noRecord), func() (driver.OutputPage, error) {
+		return s.inner.Output(ctx, namespace, id, offset, maxBytes)
+	})
 }
 
 func (s *Store) Counts(ctx context.Context, namespace string) ([]driver.Count, error) {

@@ -23,7 +23,8 @@ func Wrap(inner driver.Store) *Store { return &Store{inner: inner} }
 
 // allMethods can be given faults. AppendJournal has that of Update, and the methods about time,
 // lines and processes have that of Find.
-var allMethods = []string{"Create", "Get", "Update", "Journal", "Find", "Renew", "Purge", "Watch", "Counts", "Endings", "Usage", "Erase", "AppendOutput", "Output"}
+var allMethods = []string{"Create", "Get", "Update", "Journal", "Find", "Renew", "Purge", "Watch",
+	"Counts", "Endings", "Usage", "Erase", "AppendOutput", "Output"}
 
 // A rule is one method's fault. If when is nil, every call has it.
 type rule struct {

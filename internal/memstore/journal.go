@@ -80,7 +80,9 @@ func (s *Store) AppendOutput(_ context.Context, namespace string, chunks []drive
 // enough it keeps them and leaves the new one out, so that the end of the output never goes back.
 func (s *Store) appendChunk(r *record, c driver.NewChunk) {
 	out := cmp.Or(r.output, &output{})
-	at, repeated := slices.BinarySearchFunc(out.chunks, c.Offset, func(c driver.Chunk, offset int64) int { return cmp.Compare(c.Offset, offset) })
+	at, repeated := slices.BinarySearchFunc(out.chunks, c.Offset, func(c driver.Chunk, offset int64) int {
+		return cmp.Compare(c.Offset, offset)
+	})
 	if repeated {
 		return
 	}

@@ -141,7 +141,8 @@ func (s *space) movePlace(r *record, from, to driver.Place) {
 		s.lines[r.tool] = &line{owners: map[string]*lineOwner{}}
 	}
 	l := s.lines[r.tool]
-	if l.move(r, from, to); len(l.owners) == 0 {
+	l.move(r, from, to)
+	if len(l.owners) == 0 {
 		delete(s.lines, r.tool)
 	}
 }
@@ -201,7 +202,8 @@ func (c *shelves) put(r *record) {
 
 func (c *shelves) take(r *record) {
 	i, _ := c.seek(r.label())
-	if c.all[i].remove(timeEntry{r.createdAt, r}); c.all[i].len == 0 {
+	c.all[i].remove(timeEntry{r.createdAt, r})
+	if c.all[i].len == 0 {
 		c.all = slices.Delete(c.all, i, i+1)
 	}
 	c.count(r, -1, (*timeIndex).remove)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -132,11 +133,13 @@ func (b *Buffer) add(p []byte, source string) {
 	size := int(min(chunkBytes, b.flusher.limit/4+1))
 	for len(p) > 0 && !b.closed {
 		n := min(len(p), size-len(b.open))
-		if b.open, b.end, p = append(b.open, p[:n]...), b.end+int64(n), p[n:]; source != "" {
+		b.open, b.end, p = append(b.open, p[:n]...), b.end+int64(n), p[n:]
+		if source != "" {
 			b.mark.Sources[source] += int64(n)
 		}
 		if len(b.open) == size {
-			if b.cut(true); b.open == nil { // a flood would otherwise copy each chunk many times as it grows
+			b.cut(true)
+			if b.open == nil { // a flood would otherwise copy each chunk many times as it grows
 				b.open = make([]byte, 0, size+bookmarkRoom)
 			}
 		}
@@ -147,7 +150,8 @@ func (b *Buffer) add(p []byte, source string) {
 // cut closes the open chunk, if there is one. Only a chunk that has to wait may spill.
 func (b *Buffer) cut(maySpill bool) {
 	f, size, data := b.flusher, int64(len(b.open)), b.open
-	if b.open = nil; size == 0 {
+	b.open = nil
+	if size == 0 {
 		return
 	}
 	if cap(data) > 2*len(data)+bookmarkRoom { // the memory store would keep all of it
@@ -172,7 +176,8 @@ func (b *Buffer) cut(maySpill bool) {
 func (b *Buffer) dropFirst() {
 	b.flusher.spill.release(b.full[0])
 	b.full[0] = nil
-	if b.full = b.full[1:]; b.advanced != nil {
+	b.full = b.full[1:]
+	if b.advanced != nil {
 		close(b.advanced)
 		b.advanced = nil
 	}
@@ -232,7 +237,8 @@ func (b *Buffer) await(ctx context.Context, position int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for b.unstored() < position && b.epoch() != 0 && !b.closed && ctx.Err() == nil && b.flusher.repo.Life.Alive.Err() == nil {
-		if b.schedule(true); b.advanced == nil {
+		b.schedule(true)
+		if b.advanced == nil {
 			b.advanced = make(chan struct{})
 		}
 		advanced := b.advanced
@@ -277,7 +283,7 @@ type Relay struct {
 func (b *Buffer) Relay(name string) Relay {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	async.Put(&b.mark.Sources, name, b.mark.Sources[name])
+	lazymap.Put(&b.mark.Sources, name, b.mark.Sources[name])
 	return Relay{b, name}
 }
 

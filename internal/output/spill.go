@@ -86,7 +86,8 @@ func (s *spill) load(c *chunk) (_ driver.Chunk, ok bool) {
 func (s *spill) release(c *chunk) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.inMemory -= len(c.Data); c.Data == nil {
+	s.inMemory -= len(c.Data)
+	if c.Data == nil {
 		s.free = append(s.free, c.spilled.slot)
 	}
 	if s.file != nil && len(s.free) == s.slots {

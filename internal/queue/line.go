@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // A line is the order in which tasks are offered. Owners are served in rounds. A newcomer goes
@@ -21,7 +21,7 @@ func (l *line) add(e *entry) {
 		l.waiting = append(l.waiting, e.owner)
 	}
 	behind := sort.Search(len(tasks), func(i int) bool { return tasks[i].since.After(e.since) })
-	async.Put(&l.byOwner, e.owner, slices.Insert(tasks, behind, e))
+	lazymap.Put(&l.byOwner, e.owner, slices.Insert(tasks, behind, e))
 }
 
 // next removes the task whose turn it is, or returns nil.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -65,7 +66,7 @@ func (q *Queue) changed(n repo.News) {
 	case n.Task != nil:
 		q.add(n.Task)
 	default:
-		async.Put(&q.unread, n.ID, true)
+		lazymap.Put(&q.unread, n.ID, true)
 	}
 	q.woken.Raise()
 }
@@ -87,7 +88,8 @@ func (q *Queue) Dispatch(ctx context.Context, w driver.Worker) error {
 	q.tasks, q.line, q.doubted = map[string]*entry{}, line{}, true
 	q.mu.Unlock()
 
-	// A listing is put off for longer the more it holds, so that it costs an idle process little.
+	// A listing is put off for longer the more it holds. So an idle process reads 50 rows a second,
+	// and one that has missed news at most 10,000.
 	var soonest, latest time.Time
 	var tools []string
 	for pause := time.Duration(0); async.Sleep(ctx, pause, q.woken); pause = q.tick {
@@ -147,7 +149,7 @@ func (q *Queue) readUnread(ctx context.Context) {
 	q.unread = nil
 	q.mu.Unlock()
 	for id := range unread {
-		t, err := q.repo.Fetch(ctx, id)
+		t, err := q.repo.LoadAny(ctx, id)
 		q.mu.Lock()
 		if err == nil {
 			q.add(t)
@@ -168,7 +170,8 @@ func (q *Queue) list(ctx context.Context) (rows int) {
 	q.mu.Unlock()
 	for t, err := range q.repo.Find(ctx, driver.Query{Stages: []driver.Stage{driver.StageQueued}, Limit: 1000}) {
 		q.mu.Lock()
-		if q.doubted = q.doubted || err != nil; err == nil {
+		q.doubted = q.doubted || err != nil
+		if err == nil {
 			q.add(t)
 		}
 		q.mu.Unlock()

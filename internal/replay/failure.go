@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -54,7 +54,7 @@ func (f *failure) Is(target error) bool {
 	r, guess := f.replay, errors.Is(f.recorded, target)
 	key, first := f.keyFor(target)
 	if f.original == nil {
-		if e, _ := r.journal.peek("verdict " + f.id + key); e != nil { // a read fails only when the attempt is over
+		if e, _ := r.journal.peek(task.VerdictKey(f.id, key)); e != nil { // a read fails only when the attempt is over
 			return e.Verdict.Is
 		}
 		return guess
@@ -81,7 +81,7 @@ func (f *failure) keyFor(target error) (key string, first bool) {
 	})
 	if first = i < 0 && len(lookalikes) < maxLookalikes; first {
 		i = len(lookalikes)
-		async.Put(&f.asked, name, append(lookalikes, target))
+		lazymap.Put(&f.asked, name, append(lookalikes, target))
 	}
 	return task.Digest(name, strconv.Itoa(i)), first
 }

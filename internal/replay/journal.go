@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -212,7 +213,7 @@ func (j *journal) add(f *foundEntry) {
 	j.history.Add(f.Entry)
 	j.questions.learn(f.Entry)
 	if f.Key() != "" {
-		async.Put(&j.found, f.Key(), f)
+		lazymap.Put(&j.found, f.Key(), f)
 	}
 	if f.Step != nil || f.Wait != nil || f.End != nil {
 		j.last, j.lastKey = f.position, f.Key()
@@ -240,7 +241,7 @@ func (j *journal) wrote(e *task.Entry, size int) {
 		j.lastKey = e.Key()
 	}
 	if e.Note != nil {
-		async.Put(&j.found, e.Key(), &foundEntry{Entry: e})
+		lazymap.Put(&j.found, e.Key(), &foundEntry{Entry: e})
 	}
 }
 
@@ -280,7 +281,8 @@ func (j *journal) catchingUp() bool {
 func (j *journal) replayTime() time.Duration {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return max(j.caughtUp, time.Duration(j.entries)*20*time.Microsecond+time.Duration(j.bytes)*20*time.Nanosecond)
+	const perEntry, perByte = 20 * time.Microsecond, 20 * time.Nanosecond // about what a database and JSON take
+	return max(j.caughtUp, time.Duration(j.entries)*perEntry+time.Duration(j.bytes)*perByte)
 }
 
 // summary returns the entry that a success keeps.
@@ -325,21 +327,21 @@ func (j *journal) staleQuestions(now bool) (replies []task.Reply) {
 	return replies
 }
 
-// adopt finds a question that was stored in the first format, which recorded only its key. An open
+// findFirstFormat finds a question that was stored in the first format, which recorded only its key. An open
 // one must have the same content. An answer must come after every step that has been replayed,
 // since one that comes before may have been for a question inside it.
-func (j *journal) adopt(name string, request json.RawMessage) (key string, deadline time.Time) {
+func (j *journal) findFirstFormat(name string, request json.RawMessage) (key string, deadline time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for n, q := 1, &j.questions; ; n++ {
 		key = numbered(name, n)
-		reply, open := j.found["reply "+key], q.open[key]
+		reply, open := j.found[task.ReplyKey(key)], q.open[key]
 		switch {
 		case q.uses[key] == 0:
 			return "", time.Time{}
 		case q.sited[key]:
 		case reply != nil && reply.position > j.usedStep, bytes.Equal(open.Request, request):
-			async.Put(&q.sited, key, true)
+			lazymap.Put(&q.sited, key, true)
 			return key, open.Deadline
 		}
 	}

@@ -141,7 +141,8 @@ func (l *Lease) next(t task.Transition) func() (*task.Task, error) {
 	show, shown := l.display.unwritten()
 	appended := l.uncounted
 	fenced := task.Fenced(l.Epoch(), l.serial, func(d *task.Draft) error {
-		if d.JournalBytes += appended; show != nil {
+		d.JournalBytes += appended
+		if show != nil {
 			show(d)
 		}
 		err := t(d)
@@ -180,7 +181,7 @@ func (l *Lease) record(ctx context.Context, entry []byte, further bool, limit in
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	_, err := l.write(ctx, task.Record(entry, further, limit)) // which also finds out why an append was refused
+	_, err := l.write(ctx, task.AddEntry(entry, further, limit)) // which also finds out why an append was refused
 	return err
 }
 
@@ -192,7 +193,7 @@ func (l *Lease) confirm(ctx context.Context) error {
 		<-ctx.Done() // with the cause, as soon as that is known
 	case l.Held() && time.Since(*l.confirmed.Load()) >= l.env.Term.Base:
 		asked := time.Now()
-		if _, err := l.Write(ctx, task.Extend(l.env.Term.Now())); err != nil {
+		if _, err := l.Write(ctx, task.Extend(l.env.Term.Length())); err != nil {
 			return err
 		}
 		l.Renewed(asked)

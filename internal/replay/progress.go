@@ -66,8 +66,9 @@ func (p *progress) unwritten() (show func(*task.Draft), written func()) {
 		return nil, func() {}
 	}
 	show = func(d *task.Draft) {
-		if d.Doing = describe(shown); dirty {
-			_ = task.Report(latest)(d)
+		d.Doing = describe(shown)
+		if dirty {
+			_ = task.ShowProgress(latest)(d)
 		}
 	}
 	return show, func() {
@@ -135,12 +136,15 @@ func (t *Throttle) pass(ctx context.Context, owner string, write func()) {
 		return
 	}
 	entered := t.writes.TakeUnless(ctx)
-	if own.Release(); !entered {
+	own.Release()
+	if !entered {
 		return
 	}
 	defer t.writes.Release()
 	began := time.Now()
 	write()
+	// Each of the two writers takes 5 ms for a write, which makes 400 a second. The memory store is so
+	// quick that 8 times a write's time is too short to sleep for, and it is not held back.
 	took := time.Since(began)
 	if pause := min(8*took, 5*time.Millisecond-took); pause > time.Millisecond/2 {
 		time.Sleep(pause)

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -23,17 +23,17 @@ type questionKeys struct {
 func (q *questionKeys) inherit(open map[string]task.Question) {
 	q.open = maps.Clone(open)
 	for key := range open {
-		async.Put(&q.uses, key, 1)
+		lazymap.Put(&q.uses, key, 1)
 	}
 }
 
 func (q *questionKeys) learn(e *task.Entry) {
 	switch {
 	case e.Wait != nil && e.Wait.Key != "":
-		async.Put(&q.uses, e.Wait.Key, 1)
-		async.Put(&q.sited, e.Wait.Key, true)
+		lazymap.Put(&q.uses, e.Wait.Key, 1)
+		lazymap.Put(&q.sited, e.Wait.Key, true)
 	case e.Reply != nil:
-		async.Put(&q.uses, e.Reply.Key, max(q.uses[e.Reply.Key], 1))
+		lazymap.Put(&q.uses, e.Reply.Key, max(q.uses[e.Reply.Key], 1))
 	}
 }
 
@@ -46,8 +46,8 @@ func (q *questionKeys) next(name, site string) (key string, outdated []task.Repl
 	for key = name; q.uses[key] > 0; key = numbered(name, q.uses[name]) {
 		q.uses[name]++
 	}
-	async.Put(&q.uses, key, 1)
-	async.Put(&q.sited, key, true)
+	lazymap.Put(&q.uses, key, 1)
+	lazymap.Put(&q.sited, key, true)
 	for old, open := range q.open {
 		if open.Site == site || open.Site == "" && (old == name || strings.HasPrefix(old, name+"#")) {
 			outdated = append(outdated, task.Reply{Key: old, Refusal: "the question has changed", Superseded: true})

@@ -12,8 +12,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -92,7 +92,7 @@ func (q *round) run(ctx context.Context, encoded map[string]json.RawMessage, det
 	// A round that could not be posed is recorded under its first question.
 	unposed := task.Ending{ID: ids[0], Kind: task.KindQuestion, Name: names[0], Began: q.env.Repo.Now()}
 	for i, name := range names {
-		switch e, err := q.journal.take("end "+ids[i], "wait "+ids[i]); {
+		switch e, err := q.journal.take(task.EndKey(ids[i]), task.WaitKey(ids[i])); {
 		case err != nil:
 			return err
 		case e != nil && e.End != nil:
@@ -131,14 +131,16 @@ func (q *round) include(name string, w *task.Wait) {
 // prepare gives a key to a question that has no entry.
 func (q *round) prepare(ctx context.Context, id, name string, request json.RawMessage) (err error) {
 	w := q.newWait(ctx, id, task.KindQuestion, name, q.InputWait)
-	key, deadline := q.journal.adopt(name, request)
-	if w.Key, w.Until = key, task.Earliest(w.Until, deadline); key == "" {
+	key, deadline := q.journal.findFirstFormat(name, request)
+	w.Key, w.Until = key, task.Earliest(w.Until, deadline)
+	if key == "" {
 		var outdated []task.Reply
 		site := q.site(ctx, task.KindQuestion, name)
-		if q.journal.withQuestions(func(keys *questionKeys) { w.Key, outdated, err = keys.next(name, site) }); err != nil {
+		q.journal.withQuestions(func(keys *questionKeys) { w.Key, outdated, err = keys.next(name, site) })
+		if err != nil {
 			return err
 		}
-		async.Put(&q.fresh, w.Key, task.Question{Request: request, Deadline: w.Until, Site: site})
+		lazymap.Put(&q.fresh, w.Key, task.Question{Request: request, Deadline: w.Until, Site: site})
 		q.outdated = append(q.outdated, outdated...)
 	}
 	q.entries = append(q.entries, &task.Entry{Wait: &w})
@@ -183,7 +185,7 @@ func (q *round) look() (stillWaits, error) {
 	refused := false
 	for _, a := range q.asked {
 		if a.reply == nil {
-			e, err := q.journal.take("reply " + a.key)
+			e, err := q.journal.take(task.ReplyKey(a.key))
 			if err != nil {
 				return nil, err
 			}
@@ -216,7 +218,8 @@ func (q *round) withdraw(reason error) error {
 	}
 	var replies []task.Reply
 	for _, a := range q.asked {
-		if why.Key = a.key; a.reply == nil {
+		why.Key = a.key
+		if a.reply == nil {
 			replies = append(replies, why)
 		}
 	}

@@ -8,7 +8,7 @@
 //
 // A sleep, a pause between tries, a signal and a question are all one thing, a wait: a beginning in
 // the journal that fixes its time limit, a block during which the task may park, and an ending in
-// the journal. A new kind of wait goes in waits.go, which says how.
+// the journal. A new kind of wait goes in waits.go, whose type wait says how.
 //
 // Every write goes through the attempt's [Lease], which fences it.
 package replay
@@ -26,6 +26,7 @@ import (
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/exactjson"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/monitor"
 	"github.com/mcptasks/mcptasks/internal/output"
 	"github.com/mcptasks/mcptasks/internal/repo"
@@ -39,7 +40,7 @@ type Env struct {
 	Life      *async.Lifetime
 	Monitor   *monitor.Monitor
 	Limits    *task.Limits
-	Term      *Term
+	Term      *LeaseTerm
 	Throttle  *Throttle
 	Flusher   *output.Flusher
 	Sentinels []error
@@ -102,8 +103,8 @@ func (r *Replay) Resume(t *task.Task) {
 }
 
 // Call returns the stored call of a later attempt.
-func (r *Replay) Call() (*task.Call, error) {
-	e, err := r.journal.take("call")
+func (r *Replay) Call() (*task.StoredCall, error) {
+	e, err := r.journal.take(task.CallKey)
 	if err != nil || e == nil {
 		return nil, cmp.Or(err, errors.New("its call was not stored"))
 	}
@@ -180,7 +181,7 @@ func (r *Replay) visit(site string, made int) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	n := r.visits[site]
-	async.Put(&r.visits, site, n+made)
+	lazymap.Put(&r.visits, site, n+made)
 	return site + strconv.Itoa(n+1)
 }
 
@@ -220,7 +221,8 @@ func (r *Replay) append(e *task.Entry) error {
 	if err := r.Lease.record(r.ctx, data, further, limit); err != nil {
 		return err
 	}
-	if r.journal.wrote(e, len(data)); further && !r.journal.ahead() {
+	r.journal.wrote(e, len(data))
+	if further && !r.journal.ahead() {
 		r.progress.overtake()
 	}
 	return nil
@@ -252,7 +254,7 @@ func (r *Replay) fail(end task.Ending, err error) error {
 // making its call a task. A refusal is recorded, since a later attempt would not meet it.
 func (r *Replay) Decide(ctx context.Context, name string, do func() error) error {
 	id := r.visit(r.site(ctx, task.KindRefusal, name), 1)
-	if e := r.journal.takeEarly("end " + id); e != nil {
+	if e := r.journal.takeEarly(task.EndKey(id)); e != nil {
 		return e.End.Error
 	}
 	if err := do(); err != nil {

@@ -10,9 +10,9 @@ import (
 	"github.com/mark3labs/mcp-go/tracing"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/exactjson"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -43,7 +43,7 @@ func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(
 	defer func() { r.release(name, s, value) }()
 	s.id = r.visit(r.site(ctx, task.KindStep, name), 1)
 
-	switch e, err := r.journal.take("end "+s.id, "step "+name); {
+	switch e, err := r.journal.take(task.EndKey(s.id), task.StepKey(name)); {
 	case err != nil:
 		return nil, false, err
 	case e != nil && e.End != nil:
@@ -84,7 +84,7 @@ func (r *Replay) wasTriedAgain(ctx context.Context, end *task.Ending, retry func
 	if end.Next != "" {
 		return end.Next == task.NextRetry
 	}
-	pause, _ := r.journal.peek("wait " + r.visit(r.site(ctx, task.KindRetry, end.Name), 0))
+	pause, _ := r.journal.peek(task.WaitKey(r.visit(r.site(ctx, task.KindRetry, end.Name), 0)))
 	return pause != nil || !r.journal.ahead() && retry(end.Error)
 }
 
@@ -100,7 +100,8 @@ func (r *Replay) recordPanic(end task.Ending) {
 		return
 	}
 	err, isError := value.(error)
-	if end.Panic = task.PanicError; !isError {
+	end.Panic = task.PanicError
+	if !isError {
 		end.Panic, err = task.PanicText, errors.New(fmt.Sprint(value))
 	}
 	if r.ctx.Err() == nil {
@@ -145,7 +146,7 @@ func (r *Replay) reserve(name string, in *scope) (json.RawMessage, error) {
 		if len(r.steps) == task.MaxSteps {
 			return nil, fmt.Errorf("%w: %d steps in one task", driver.ErrLimit, task.MaxSteps)
 		}
-		async.Put(&r.steps, name, &stepUse{in: in})
+		lazymap.Put(&r.steps, name, &stepUse{in: in})
 		return nil, nil
 	}
 	for s := use.in; s != nil && use.value != nil; s = s.parent {
@@ -228,7 +229,7 @@ func (r *Replay) Note(key, value string) error {
 
 // Noted returns the value that any attempt has given a key, or "".
 func (r *Replay) Noted(key string) (string, error) {
-	e, err := r.journal.peek("note " + key)
+	e, err := r.journal.peek(task.NoteKey(key))
 	if e == nil {
 		return "", err
 	}

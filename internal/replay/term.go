@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// A Term is how long this process asks to hold its tasks. That is the user's lease, and more while
+// A LeaseTerm is how long this process asks to hold its tasks. That is the user's lease, and more while
 // the processor is so busy that a goroutine waits long to run. A renewal takes several such waits,
 // and a busy process is not a dead one.
-type Term struct {
+type LeaseTerm struct {
 	Base time.Duration
 
 	mu      sync.Mutex
@@ -18,11 +18,11 @@ type Term struct {
 	due     time.Time     // when that, or else the next, should begin
 }
 
-// Now returns the lease to ask for.
-func (t *Term) Now() time.Duration { return t.Base + t.Slack() }
+// Length returns the lease to ask for.
+func (t *LeaseTerm) Length() time.Duration { return t.Base + t.Slack() }
 
 // Slack is what to add to any time that this process gives itself.
-func (t *Term) Slack() time.Duration {
+func (t *LeaseTerm) Slack() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	lag := t.lag
@@ -34,15 +34,16 @@ func (t *Term) Slack() time.Duration {
 	if !t.due.IsZero() {
 		lag = max(lag, min(time.Since(t.due), t.Base))
 	}
-	if lag < t.Base/100 {
+	if lag < t.Base/100 { // the usual jitter, for which the lease has room
 		return 0
 	}
-	return min(16*lag, 10*time.Minute)
+	const waitsPerRenewal = 16 // a renewal goes through several goroutines, and each may wait that long
+	return min(waitsPerRenewal*lag, 10*time.Minute)
 }
 
 // Measure finds how long a goroutine waits that has to go to the back of the scheduler's queue, as
 // one does that has read from the network. The caller will measure again after next.
-func (t *Term) Measure(next time.Duration) {
+func (t *LeaseTerm) Measure(next time.Duration) {
 	t.mu.Lock()
 	t.yielded = time.Now()
 	t.mu.Unlock()

@@ -11,15 +11,15 @@ import (
 // Handlers that all begin at once keep even a goroutine that a timer wakes from its turn.
 func TestALeaseGrowsWhileItsMeasurementIsOverdue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		term := Term{Base: 10 * time.Second}
+		term := LeaseTerm{Base: 10 * time.Second}
 		term.Measure(time.Second)
 		time.Sleep(time.Second)
-		assert.Equal(t, 10*time.Second, term.Now(), "on time")
+		assert.Equal(t, 10*time.Second, term.Length(), "on time")
 		time.Sleep(2 * time.Second)
-		assert.Equal(t, 42*time.Second, term.Now(), "2 s overdue")
+		assert.Equal(t, 42*time.Second, term.Length(), "2 s overdue")
 		time.Sleep(time.Hour)
-		assert.Equal(t, 170*time.Second, term.Now(), "frozen for an hour")
+		assert.Equal(t, 170*time.Second, term.Length(), "frozen for an hour")
 		term.Measure(time.Second)
-		assert.Equal(t, 10*time.Second, term.Now(), "thawed, and not busy")
+		assert.Equal(t, 10*time.Second, term.Length(), "thawed, and not busy")
 	})
 }

@@ -13,11 +13,6 @@ import (
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// To add a kind of wait, give it a task.ActivityKind and a method like Await, which calls wait.run
-// with a check for what it waits for. If another process is to send that, add a task.Entry for it
-// and a transition like task.Deliver, which wakes a parked task, and let journal.learn keep it.
-// Draft.stage in package task and describe in package admin say how the wait is shown.
-
 // Sleep waits for d, or until the time that an earlier attempt recorded.
 func (r *Replay) Sleep(ctx context.Context, name string, d time.Duration) error {
 	return r.sleep(ctx, &wait{Replay: r}, task.KindSleep, name, d)
@@ -54,7 +49,8 @@ func (r *Replay) Await(ctx context.Context, name string, timeout time.Duration, 
 		signal, counted := r.journal.takeSignal(name, task.Earliest(w.Until, w.GiveUp))
 		if signal != nil {
 			err := fits(signal.Value)
-			if w.ending.Signal = signal.ID; err == nil {
+			w.ending.Signal = signal.ID
+			if err == nil {
 				w.ending.Value = signal.Value
 			}
 			return nil, err
@@ -67,7 +63,18 @@ func (r *Replay) Await(ctx context.Context, name string, timeout time.Duration, 
 	})
 }
 
-// A wait is one goroutine of a handler that waits for a time, a signal or answers.
+// A wait is one goroutine of a handler that waits for a time, a signal or answers. A new kind needs:
+//
+//   - a task.ActivityKind, and its constant in the root's task.go;
+//   - a method like Await, which calls run with a check, and a function for it in the root's steps.go;
+//   - words for it in Draft.stage of package task, in describe of package admin, and in the dashboard.
+//
+// A wait is woken only by a change to its own task. So if another process is to end it, it also needs:
+//
+//   - a field in task.Entry, with its cases in Entry.Key, History.Add, journal.learn and journal.add,
+//     and in package admin's rerun.go;
+//   - a transition like task.Deliver, which adds the entry and wakes a parked task, and counts it in
+//     the task's state, so that a stillWaits can see one that comes while the task parks.
 type wait struct {
 	*Replay
 	task.Wait
@@ -88,12 +95,12 @@ var errTimeUp = errors.New("the wait's time is up")
 func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d time.Duration, late error, look check) (_ json.RawMessage, err error) {
 	defer w.enter(ctx)(&err)
 	id := w.visit(w.site(ctx, kind, name), 1)
-	e, err := w.journal.take("end "+id, "wait "+id)
+	e, err := w.journal.take(task.EndKey(id), task.WaitKey(id))
 	fresh := e == nil
 	w.Wait = w.newWait(ctx, id, kind, name, d)
 	if !fresh && e.Wait != nil {
 		w.Wait = *e.Wait
-		e, err = w.journal.take("end " + id)
+		e, err = w.journal.take(task.EndKey(id))
 	}
 	switch {
 	case err != nil:

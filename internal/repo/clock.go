@@ -52,7 +52,7 @@ func (r *Repo) SetClock(ctx context.Context, maxAge time.Duration) {
 	if asked.Sub(learned) < maxAge {
 		return
 	}
-	if now, err := Call(ctx, r, "tell the time", Timeout, r.store.Now); err == nil {
+	if now, err := callStore(ctx, r, "tell the time", Timeout, r.store.Now); err == nil {
 		r.clock.learn(now, asked)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -46,7 +46,8 @@ func (q *hookQueue) add(n News) {
 	light := *n.Task // a hook is not given these, and they may be large
 	light.Outcome, light.Questions, n.Task = nil, nil, &light
 	q.pending++
-	if async.Put(&q.byTask, n.ID, append(q.byTask[n.ID], n)); len(q.byTask[n.ID]) == 1 {
+	lazymap.Put(&q.byTask, n.ID, append(q.byTask[n.ID], n))
+	if len(q.byTask[n.ID]) == 1 {
 		q.repo.Life.Writes.Go(func() { q.deliver(n.ID) })
 	}
 }

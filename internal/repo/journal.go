@@ -16,7 +16,9 @@ const PageBytes = 256 << 10
 // Append adds an entry to the journal of a task that is held at an epoch, or returns [driver.ErrNotHeld].
 func (r *Repo) Append(ctx context.Context, id string, epoch int64, entry []byte) error {
 	sealed := r.vault.seal(r.Namespace, id, "journal", entry)
-	return r.Do(ctx, "record a step", Timeout, func(ctx context.Context) error { return r.store.AppendJournal(ctx, r.Namespace, id, epoch, sealed) })
+	return r.do(ctx, "record a step", Timeout, func(ctx context.Context) error {
+		return r.store.AppendJournal(ctx, r.Namespace, id, epoch, sealed)
+	})
 }
 
 // A Page is some entries of a journal.
@@ -29,14 +31,14 @@ type Page struct {
 // Journal reads about maxBytes of a journal, without its first skip entries. An entry may
 // repeat an earlier one; see [task.Entry.Key].
 func (r *Repo) Journal(ctx context.Context, id string, skip, maxBytes int, timeout time.Duration) (page Page, err error) {
-	raw, err := Call(ctx, r, "read a journal", timeout, func(ctx context.Context) (raw [][]byte, err error) {
+	raw, err := callStore(ctx, r, "read a journal", timeout, func(ctx context.Context) (raw [][]byte, err error) {
 		raw, page.More, err = r.store.Journal(ctx, r.Namespace, id, skip, maxBytes)
 		return raw, err
 	})
 	page.Entries = make([]task.Entry, len(raw))
 	for i, data := range raw {
 		if data, err = r.vault.open(r.Namespace, id, "journal", data); err != nil {
-			return Page{}, r.Explain(ctx, "read a journal", err)
+			return Page{}, r.LogAndMask(ctx, "read a journal", err)
 		}
 		if json.Unmarshal(data, &page.Entries[i]) != nil {
 			return Page{}, exact.Permanent(fmt.Errorf("entry %d of its journal cannot be read", skip+i))
@@ -66,7 +68,8 @@ func (r *Repo) ReadJournal(ctx context.Context, id string, each func(*task.Entry
 				each(e)
 			}
 		}
-		if read += len(page.Entries); !page.More {
+		read += len(page.Entries)
+		if !page.More {
 			return nil
 		}
 	}

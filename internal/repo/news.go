@@ -10,7 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/monitor"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -76,7 +76,9 @@ func (r *Repo) count(n News) {
 	case Resumed:
 		m.Resumed.Add(1)
 	case Ended:
-		counters := map[mcp.TaskStatus]*atomic.Int64{mcp.TaskStatusCompleted: &m.Completed, mcp.TaskStatusFailed: &m.Failed, mcp.TaskStatusCancelled: &m.Cancelled}
+		counters := map[mcp.TaskStatus]*atomic.Int64{
+			mcp.TaskStatusCompleted: &m.Completed, mcp.TaskStatusFailed: &m.Failed, mcp.TaskStatusCancelled: &m.Cancelled,
+		}
 		counters[t.Status].Add(1)
 		if t.Stage == driver.StageToolError {
 			m.ToolErrors.Add(1)
@@ -123,7 +125,7 @@ func (b *bus) expect(id string, version int64) *expectedEvent {
 	for i > 0 && queue[i-1].version > version && !queue[i-1].publishing {
 		i--
 	}
-	async.Put(&b.expected, id, slices.Insert(queue, i, e))
+	lazymap.Put(&b.expected, id, slices.Insert(queue, i, e))
 	return e
 }
 

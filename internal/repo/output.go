@@ -43,12 +43,12 @@ func (r *Repo) OpenChunk(id string, c driver.Chunk) (_ driver.Chunk, err error) 
 
 // AppendOutput stores chunks that have been sealed.
 func (r *Repo) AppendOutput(ctx context.Context, chunks []driver.NewChunk) error {
-	return r.Do(ctx, "store output", Timeout, func(ctx context.Context) error { return r.store.AppendOutput(ctx, r.Namespace, chunks) })
+	return r.do(ctx, "store output", Timeout, func(ctx context.Context) error { return r.store.AppendOutput(ctx, r.Namespace, chunks) })
 }
 
-// Output is [driver.store.Output], with the chunks opened.
+// Output is [driver.Store.Output], with the chunks opened.
 func (r *Repo) Output(ctx context.Context, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
-	return Call(ctx, r, "read output", Timeout, func(ctx context.Context) (driver.OutputPage, error) {
+	return callStore(ctx, r, "read output", Timeout, func(ctx context.Context) (driver.OutputPage, error) {
 		page, err := r.store.Output(ctx, r.Namespace, id, offset, maxBytes)
 		for i := 0; err == nil && i < len(page.Chunks); i++ {
 			page.Chunks[i], err = r.OpenChunk(id, page.Chunks[i])

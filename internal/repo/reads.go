@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -62,9 +63,9 @@ func (s *sharedReads) changed(n News) {
 	}
 }
 
-// Read is [Repo.Load] for a request. It may share a read that began after the call, so it still
+// LoadShared is [Repo.Load] for a request. It may share a read that began after the call, so it still
 // reflects every write that had been acknowledged by then.
-func (r *Repo) Read(ctx context.Context, id string) (*task.Task, error) {
+func (r *Repo) LoadShared(ctx context.Context, id string) (*task.Task, error) {
 	reader := r.Reader(id)
 	defer reader.Close()
 	return reader.Read(ctx)
@@ -87,7 +88,7 @@ func (r *Repo) Reader(id string) *Reader {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID[id] == nil {
-		async.Put(&s.byID, id, &readers{reading: async.NewLock()})
+		lazymap.Put(&s.byID, id, &readers{reading: async.NewLock()})
 	}
 	rs := s.byID[id]
 	rs.count++
@@ -104,7 +105,7 @@ func (r *Reader) Close() {
 	}
 }
 
-// Read is at first like [Repo.Read]. After that a recent read will do, unless there has been news since.
+// Read is at first like [Repo.LoadShared]. After that a recent read will do, unless there has been news since.
 func (r *Reader) Read(ctx context.Context) (*task.Task, error) {
 	if r.reading.TakeWithin(ctx, shareTime) {
 		defer r.reading.Release()

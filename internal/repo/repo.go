@@ -65,26 +65,27 @@ func New(store driver.Store, namespace string, keys [][]byte, m *monitor.Monitor
 	return r
 }
 
-// Call makes one call of the store, which action names for the log and for metrics.
-func Call[T any](ctx context.Context, r *Repo, action string, timeout time.Duration, f func(context.Context) (T, error)) (T, error) {
+// callStore makes one call of the store, which action names for the log and for metrics.
+func callStore[T any](ctx context.Context, r *Repo, action string, timeout time.Duration, f func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, task.ErrUnavailable)
 	defer cancel()
 	began := time.Now()
 	value, err := f(ctx)
-	err = r.Explain(ctx, action, err)
-	r.Monitor.Measure(monitor.Measurement{Kind: monitor.Store, Detail: action, Duration: time.Since(began), Failed: errors.Is(err, task.ErrUnavailable)})
+	err = r.LogAndMask(ctx, action, err)
+	failed := errors.Is(err, task.ErrUnavailable)
+	r.Monitor.Measure(monitor.Measurement{Kind: monitor.Store, Detail: action, Duration: time.Since(began), Failed: failed})
 	return value, err
 }
 
-// Do is Call for one that returns only an error.
-func (r *Repo) Do(ctx context.Context, action string, timeout time.Duration, f func(context.Context) error) error {
-	_, err := Call(ctx, r, action, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, f(ctx) })
+// do is Call for one that returns only an error.
+func (r *Repo) do(ctx context.Context, action string, timeout time.Duration, f func(context.Context) error) error {
+	_, err := callStore(ctx, r, action, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, f(ctx) })
 	return err
 }
 
-// Explain passes on the errors of the store's contract. It logs any other, which may hold
+// LogAndMask passes on the errors of the store's contract. It logs any other, which may hold
 // secrets, and returns [task.ErrUnavailable] in its place.
-func (r *Repo) Explain(ctx context.Context, action string, err error) error {
+func (r *Repo) LogAndMask(ctx context.Context, action string, err error) error {
 	known := func(target error) bool { return errors.Is(err, target) }
 	switch {
 	case err == nil, slices.ContainsFunc([]error{driver.ErrNotFound, driver.ErrLimit, driver.ErrExists, driver.ErrNotHeld}, known):
@@ -93,23 +94,23 @@ func (r *Repo) Explain(ctx context.Context, action string, err error) error {
 		return ctx.Err()
 	}
 	r.Monitor.StoreErrors.Add(1)
-	if errors.Is(err, ErrMissingKey) {
+	if errors.Is(err, errMissingKey) {
 		r.warnOfMissingKey()
-		return ErrMissingKey
+		return errMissingKey
 	}
 	r.Monitor.Logger.ErrorContext(ctx, "mcptasks: the store failed", "action", action, "error", err)
 	return task.ErrUnavailable
 }
 
 func (r *Repo) warnOfMissingKey() {
-	r.Monitor.WarnOnce(ErrMissingKey.Error() + "; add that key to WithEncryption")
+	r.Monitor.WarnOnce(errMissingKey.Error() + "; add that key to WithEncryption")
 }
 
 // Retry calls f until the store does not fail it or ctx ends, at least once.
 func Retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	for failures := 0; ; failures++ {
 		value, err := f()
-		if !errors.Is(err, task.ErrUnavailable) || errors.Is(err, ErrMissingKey) || !async.Sleep(ctx, async.Backoff(failures), nil) {
+		if !errors.Is(err, task.ErrUnavailable) || errors.Is(err, errMissingKey) || !async.Sleep(ctx, async.Backoff(failures), nil) {
 			return value, err
 		}
 	}
@@ -122,12 +123,12 @@ func (r *Repo) Create(ctx context.Context, t *task.Task, journal [][]byte, quota
 	defer event.drop()
 	asked := time.Now()
 	timeout := Timeout + time.Duration(t.JournalBytes>>20)*time.Second/2 // a rerun brings a whole journal
-	rec, err := Call(ctx, r, "create a task", timeout, func(ctx context.Context) (driver.Record, error) {
+	rec, err := callStore(ctx, r, "create a task", timeout, func(ctx context.Context) (driver.Record, error) {
 		return r.store.Create(ctx, r.vault.record(t), r.vault.sealAll(&t.Record, "journal", journal), quota)
 	})
 	if errors.Is(err, driver.ErrExists) {
 		other := r.vault.task(rec)
-		return other, cmp.Or(r.Explain(ctx, "read a task", other.Locked), err)
+		return other, cmp.Or(r.LogAndMask(ctx, "read a task", other.Locked), err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -139,24 +140,26 @@ func (r *Repo) Create(ctx context.Context, t *task.Task, journal [][]byte, quota
 
 // Load returns a task with its outcome.
 func (r *Repo) Load(ctx context.Context, id string) (*task.Task, error) {
-	t, err := r.Fetch(ctx, id)
+	t, err := r.LoadAny(ctx, id)
 	switch {
 	case err != nil:
 		return nil, err
 	case t.Locked != nil:
-		return nil, r.Explain(ctx, "read a task", t.Locked)
+		return nil, r.LogAndMask(ctx, "read a task", t.Locked)
 	case t.Cleanup.Deleted:
 		return nil, driver.ErrNotFound
 	}
 	return t, nil
 }
 
-// Fetch is like Load, but also returns a task that is locked or deleted.
-func (r *Repo) Fetch(ctx context.Context, id string) (*task.Task, error) {
+// LoadAny is like Load, but also returns a task that is locked or deleted.
+func (r *Repo) LoadAny(ctx context.Context, id string) (*task.Task, error) {
 	if !wire.IsTaskID(id) {
 		return nil, driver.ErrNotFound
 	}
-	rec, err := Call(ctx, r, "read a task", Timeout, func(ctx context.Context) (driver.Record, error) { return r.store.Get(ctx, r.Namespace, id) })
+	rec, err := callStore(ctx, r, "read a task", Timeout, func(ctx context.Context) (driver.Record, error) {
+		return r.store.Get(ctx, r.Namespace, id)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +175,7 @@ func (r *Repo) Update(ctx context.Context, id string, edit task.Edit) (*task.Tas
 	}
 	u := update{repo: r, edit: edit, asked: time.Now()}
 	defer func() { u.expected.drop() }()
-	err := r.Do(ctx, "change a task", Timeout, func(ctx context.Context) error {
+	err := r.do(ctx, "change a task", Timeout, func(ctx context.Context) error {
 		_, err := r.store.Update(ctx, r.Namespace, id, u.apply)
 		if u.refusal != nil && errors.Is(err, u.refusal) && !errors.Is(err, u.task.Locked) {
 			return nil
@@ -234,9 +237,9 @@ func (r *Repo) announceIfWritten(ended *task.Task) {
 	}
 }
 
-// Insist makes a change that no client would ask for again. If the store fails, it keeps
+// UpdateEventually makes a change that no client would ask for again. If the store fails, it keeps
 // trying in the background.
-func (r *Repo) Insist(id string, edit task.Edit) {
+func (r *Repo) UpdateEventually(id string, edit task.Edit) {
 	if _, err := r.Update(context.Background(), id, edit); !errors.Is(err, task.ErrUnavailable) || r.Life.Stopping() {
 		return
 	}
@@ -253,14 +256,14 @@ func (r *Repo) Find(ctx context.Context, q driver.Query) iter.Seq2[*task.Task, e
 	q.Namespace = r.Namespace
 	return func(yield func(*task.Task, error) bool) {
 		for q := q; ; {
-			page, err := Call(ctx, r, "list tasks", Timeout, func(ctx context.Context) ([]driver.Record, error) { return r.store.Find(ctx, q) })
+			page, err := callStore(ctx, r, "list tasks", Timeout, func(ctx context.Context) ([]driver.Record, error) { return r.store.Find(ctx, q) })
 			if err != nil {
 				yield(nil, err)
 				return
 			}
 			for _, rec := range page {
 				t := r.vault.task(rec)
-				if errors.Is(t.Locked, ErrMissingKey) {
+				if errors.Is(t.Locked, errMissingKey) {
 					r.warnOfMissingKey()
 				}
 				if !yield(t, nil) {
@@ -294,7 +297,7 @@ func (r *Repo) List(ctx context.Context, q driver.Query, n int) (found []*task.T
 
 // Renew extends leases, and returns those that are still held.
 func (r *Repo) Renew(ctx context.Context, held []driver.Lease, lease, timeout time.Duration) ([]driver.Lease, error) {
-	renewed, err := Call(ctx, r, "renew leases", timeout, func(ctx context.Context) ([]driver.Lease, error) {
+	renewed, err := callStore(ctx, r, "renew leases", timeout, func(ctx context.Context) ([]driver.Lease, error) {
 		return r.store.Renew(ctx, r.Namespace, held, lease)
 	})
 	for _, l := range renewed { // the version reveals an answer whose notification was lost
@@ -306,38 +309,44 @@ func (r *Repo) Renew(ctx context.Context, held []driver.Lease, lease, timeout ti
 // Purge deletes some expired tasks, and reports whether more may be left.
 func (r *Repo) Purge(ctx context.Context) (more bool, err error) {
 	const batch = 1000
-	n, err := Call(ctx, r, "purge tasks", Timeout, func(ctx context.Context) (int, error) { return r.store.Purge(ctx, batch) })
+	n, err := callStore(ctx, r, "purge tasks", Timeout, func(ctx context.Context) (int, error) { return r.store.Purge(ctx, batch) })
 	return n == batch, err
 }
 
 // Erase deletes ended tasks now.
 func (r *Repo) Erase(ctx context.Context, ids ...string) error {
-	return r.Do(ctx, "erase tasks", time.Minute, func(ctx context.Context) error { return r.store.Erase(ctx, r.Namespace, ids) })
+	return r.do(ctx, "erase tasks", time.Minute, func(ctx context.Context) error { return r.store.Erase(ctx, r.Namespace, ids) })
 }
 
 // Counts returns how many tasks there are of each tool in each stage.
 func (r *Repo) Counts(ctx context.Context) ([]driver.Count, error) {
-	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.store.Counts(ctx, r.Namespace) })
+	return callStore(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) {
+		return r.store.Counts(ctx, r.Namespace)
+	})
 }
 
 // Endings returns how many ended in each minute since a time.
 func (r *Repo) Endings(ctx context.Context, since time.Time) ([]driver.Count, error) {
-	return Call(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) { return r.store.Endings(ctx, r.Namespace, since) })
+	return callStore(ctx, r, "count tasks", Timeout, func(ctx context.Context) ([]driver.Count, error) {
+		return r.store.Endings(ctx, r.Namespace, since)
+	})
 }
 
 // Usage returns about how many bytes an owner's tasks take.
 func (r *Repo) Usage(ctx context.Context, owner string) (int64, error) {
-	return Call(ctx, r, "measure an owner's tasks", Timeout, func(ctx context.Context) (int64, error) { return r.store.Usage(ctx, r.Namespace, owner) })
+	return callStore(ctx, r, "measure an owner's tasks", Timeout, func(ctx context.Context) (int64, error) {
+		return r.store.Usage(ctx, r.Namespace, owner)
+	})
 }
 
 // NextInLine returns the ID of the task that should take a place of its tool next, or "".
 func (r *Repo) NextInLine(ctx context.Context, tool string, perOwner int) (string, error) {
-	return Call(ctx, r, "find the next in line", Timeout, func(ctx context.Context) (string, error) {
+	return callStore(ctx, r, "find the next in line", Timeout, func(ctx context.Context) (string, error) {
 		return r.store.NextInLine(ctx, r.Namespace, tool, perOwner)
 	})
 }
 
-// Dispatch is [driver.store.Dispatch]. Like Listen it lasts, so its caller deals with its error.
+// Dispatch is [driver.Store.Dispatch]. Like Listen it lasts, so its caller deals with its error.
 func (r *Repo) Dispatch(ctx context.Context, w driver.Worker) error { return r.store.Dispatch(ctx, w) }
 
 // Durable reports whether tasks outlast the process.
@@ -345,18 +354,20 @@ func (r *Repo) Durable() bool { return r.store.Durable() }
 
 // Announce tells other processes which tools this one can run, for a time.
 func (r *Repo) Announce(ctx context.Context, tools []string, ttl time.Duration) error {
-	return r.Do(ctx, "announce this process", Timeout, func(ctx context.Context) error {
+	return r.do(ctx, "announce this process", Timeout, func(ctx context.Context) error {
 		return r.store.Announce(ctx, r.Namespace, driver.Process{Name: r.Process, Tools: tools}, ttl)
 	})
 }
 
 // Processes returns those that have announced themselves.
 func (r *Repo) Processes(ctx context.Context) ([]driver.Process, error) {
-	return Call(ctx, r, "list processes", Timeout, func(ctx context.Context) ([]driver.Process, error) { return r.store.Processes(ctx, r.Namespace) })
+	return callStore(ctx, r, "list processes", Timeout, func(ctx context.Context) ([]driver.Process, error) {
+		return r.store.Processes(ctx, r.Namespace)
+	})
 }
 
-// Alone reports whether the tasks would go with this manager: they are in memory, and no other uses them.
-func (r *Repo) Alone() bool {
+// TasksDieHere reports whether the tasks would go with this manager: they are in memory, and no other uses them.
+func (r *Repo) TasksDieHere() bool {
 	if r.store.Durable() {
 		return false
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// ErrMissingKey is the error for a task that another process may be able to read.
-var ErrMissingKey = &wire.Error{
+// errMissingKey is the error for a task that another process may be able to read.
+var errMissingKey = &wire.Error{
 	Details: mcp.JSONRPCErrorDetails{Code: mcp.INTERNAL_ERROR, Message: "the task is encrypted with a key that this server lacks"},
 	Cause:   task.ErrUnavailable,
 }
@@ -55,7 +55,8 @@ func (v vault) record(t *task.Task) driver.Record {
 	if t.Locked != nil {
 		return rec
 	}
-	if rec.State = t.EncodeState(); len(v) > 0 {
+	rec.State = t.EncodeState()
+	if len(v) > 0 {
 		rec.State = wire.Encode(sealedState{v.seal(rec.Namespace, rec.ID, "state", wire.Encode(secretState{rec.Message, rec.State}))})
 		rec.Message, rec.Outcome = "", v.seal(rec.Namespace, rec.ID, "outcome", rec.Outcome)
 	}
@@ -75,7 +76,8 @@ func (v vault) decode(t *task.Task) (err error) {
 	secret := secretState{t.Message, t.Record.State}
 	if bytes.Contains(secret.State, []byte(`"sealed":"`)) { // most are not, and need no second decoding
 		var sealed sealedState
-		if err = json.Unmarshal(secret.State, &sealed); sealed.Sealed != nil {
+		err = json.Unmarshal(secret.State, &sealed)
+		if sealed.Sealed != nil {
 			if sealed.Sealed, err = v.open(t.Namespace, t.ID, "state", sealed.Sealed); err == nil {
 				secret = secretState{}
 				err = json.Unmarshal(sealed.Sealed, &secret)
@@ -133,5 +135,5 @@ func (v vault) open(namespace, id, part string, value []byte) ([]byte, error) {
 			return opened, nil
 		}
 	}
-	return nil, ErrMissingKey
+	return nil, errMissingKey
 }

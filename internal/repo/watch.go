@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // RecheckInterval is how often a request that watches a task reads it anyway, in case the
@@ -32,7 +33,7 @@ func (r *Repo) Watch(ids ...string) *Watcher {
 	defer ws.mu.Unlock()
 	for _, id := range ids {
 		if ws.byID[id] == nil {
-			async.Put(&ws.byID, id, map[*Watcher]int64{})
+			lazymap.Put(&ws.byID, id, map[*Watcher]int64{})
 		}
 		ws.byID[id][w] = 0
 	}
@@ -44,7 +45,8 @@ func (w *Watcher) Close() {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
 	for _, id := range w.ids {
-		if delete(w.all.byID[id], w); len(w.all.byID[id]) == 0 {
+		delete(w.all.byID[id], w)
+		if len(w.all.byID[id]) == 0 {
 			delete(w.all.byID, id)
 		}
 	}

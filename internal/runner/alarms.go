@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -48,7 +49,7 @@ func (as *alarms) set(id string, due time.Time) {
 	if due.IsZero() {
 		delete(as.due, id)
 	} else if !as.due[id].Equal(due) && !as.Life.Stopping() {
-		async.Put(&as.due, id, due)
+		lazymap.Put(&as.due, id, due)
 		as.woken.Raise()
 	}
 }
@@ -56,7 +57,8 @@ func (as *alarms) set(id string, due time.Time) {
 func (as *alarms) run() {
 	for ctx := as.Life.Accepting; ctx.Err() == nil; {
 		ids, next := as.takeDue()
-		if async.Each(ctx, ids, writesAtOnce, as.attend); len(ids) > 0 {
+		async.Each(ctx, ids, writesAtOnce, as.attend)
+		if len(ids) > 0 {
 			async.Sleep(ctx, time.Millisecond, nil) // in case the store's clock has yet to get there
 		} else {
 			async.Sleep(ctx, as.Repo.Until(next), as.woken)

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // A budget counts the memory that the requests of running tasks take up in this
@@ -53,7 +53,7 @@ func (c *charge) set(bytes int) {
 	b, more := c.budget, bytes-c.bytes
 	c.bytes = bytes
 	b.total += more
-	async.Put(&b.byOwner, c.owner, b.byOwner[c.owner]+more)
+	lazymap.Put(&b.byOwner, c.owner, b.byOwner[c.owner]+more)
 	if b.byOwner[c.owner] == 0 {
 		delete(b.byOwner, c.owner)
 	}

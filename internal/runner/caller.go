@@ -24,8 +24,8 @@ type Call struct {
 	Session server.ClientSession
 	Params  json.RawMessage
 	Caller  Caller
-	// Late is set if the call came after Shutdown began.
-	Late bool
+	// DuringShutdown is set if the call came after Shutdown began.
+	DuringShutdown bool
 }
 
 // A Caller is the request that a first attempt was begun for. It decides whether and when there is

@@ -50,7 +50,7 @@ func (r *Runner) resume(id string) bool {
 	})
 	switch {
 	case a != nil:
-		if t.Watched(r.Limits.Attempts) {
+		if t.NeedsClearing(r.Limits.Attempts) {
 			a.observe(t.Suspicion)
 		}
 		<-a.over
@@ -68,7 +68,7 @@ func (r *Runner) takeOver(t *task.Task, lapse task.Transition) {
 	next.Crashes++
 	tool, _ := r.config.Tools.Find(t.Tool)
 	var err error
-	if t.Resumable && tool != nil && !next.Watched(r.Limits.Attempts) && r.workers.TryTake() {
+	if t.Resumable && tool != nil && !next.NeedsClearing(r.Limits.Attempts) && r.workers.TryTake() {
 		_, _, err = r.claim(t.ID, false, lapse)
 	} else {
 		_, err = r.Repo.Update(r.Life.Alive, t.ID, lapse)
@@ -104,7 +104,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 			return errCannotRun
 		}
 		waited = d.Now.Sub(d.Entered())
-		err := task.Claim{Process: r.Repo.Process, Lease: r.Term.Now(), Limit: policy.Limit, Alone: alone}.Take(d)
+		err := task.Claim{Process: r.Repo.Process, Lease: r.Term.Length(), Limit: policy.Limit, TriedAlone: alone}.Take(d)
 		epoch = d.Epoch
 		return err
 	})
@@ -122,7 +122,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 	policy.Resumable = true
 	a = r.newAttempt(context.Background(), id, Call{Tool: *tool, Policy: policy, Owner: t.Owner, StoredName: t.Tool})
 	a.Replay.Resume(t)
-	a.ranBefore = t.Attempts > 1
+	a.followsAnother = t.Attempts > 1
 	a.changed(r.endClaim(id, a)) // a cancel may have overtaken the claim's reply
 	a.hold(t, asked)
 	r.Life.Handlers.Go(a.run)

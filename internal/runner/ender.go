@@ -13,6 +13,7 @@ import (
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
 	"github.com/mcptasks/mcptasks/internal/exact"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -64,7 +65,8 @@ func (e *ender) changed(n repo.News) {
 func (e *ender) run() {
 	hasCleanup := func(p *Policy) bool { return p.OnEnd != nil || p.Limit != task.PlaceLimit{} }
 	for ctx, pause := e.Life.Accepting, e.tick; async.Sleep(ctx, pause, nil); {
-		if pause = e.tick; e.config.Tools.named(hasCleanup) == nil {
+		pause = e.tick
+		if e.config.Tools.named(hasCleanup) == nil {
 			continue
 		}
 		began := time.Now()
@@ -108,14 +110,16 @@ func (e *ender) offer(t *task.Task) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	_, known := e.known[id]
-	if async.Put(&e.known, id, known); known {
+	lazymap.Put(&e.known, id, known)
+	if known {
 		return
 	}
 	if e.parties[key] == nil {
-		async.Put(&e.parties, key, &party{})
+		lazymap.Put(&e.parties, key, &party{})
 	}
 	p := e.parties[key]
-	if p.waiting = append(p.waiting, id); p.running == 0 || p.running < triesPerParty && e.running < triesInAll {
+	p.waiting = append(p.waiting, id)
+	if p.running == 0 || p.running < triesPerParty && e.running < triesInAll {
 		p.running++
 		e.running++
 		e.Life.Writes.Go(func() { e.work(key, p) }) // where Shutdown waits for it
@@ -154,7 +158,7 @@ func (e *ender) try(id string, after int, alone bool) bool {
 		if d.Level() > 0 && d.Cleanup.Tries != after {
 			return task.ErrUnchanged
 		}
-		return task.Claim{Process: e.Repo.Process, Lease: e.Term.Now(), Alone: alone}.TryEndFunction(d)
+		return task.Claim{Process: e.Repo.Process, Lease: e.Term.Length(), TriedAlone: alone}.TryEndFunction(d)
 	}))
 	if err != nil {
 		return false
@@ -162,11 +166,11 @@ func (e *ender) try(id string, after int, alone bool) bool {
 	tries, journal := t.Cleanup.Tries, task.Summary{Steps: map[string]json.RawMessage{}}
 	next := task.TryAgain(0) // a shutdown is no fault of the function's
 	if interrupted, err := e.attend(t, func(ctx context.Context) error { return e.runStored(ctx, id, &journal) }); !interrupted {
-		next = task.Settle(journal.History.Entry(t.UpdatedAt), "")
-		if pause, again := e.judge(t, tries, err); again {
+		next = task.SettleEndFunction(journal.History.Entry(t.UpdatedAt), "")
+		if pause, again := e.nextPause(t, tries, err); again {
 			next = task.TryAgain(pause)
 		} else if err != nil {
-			next = task.Settle(journal.History.Entry(t.UpdatedAt), wire.Clip(err.Error(), wire.MaxErrorBytes))
+			next = task.SettleEndFunction(journal.History.Entry(t.UpdatedAt), wire.Clip(err.Error(), wire.MaxErrorBytes))
 		}
 	}
 	ctx, cancel := context.WithTimeout(e.Life.Accepting, endTryTime)
@@ -202,14 +206,14 @@ func (e *ender) attend(t *task.Task, f func(context.Context) error) (interrupted
 			if time.Since(began) >= t.TrialTime(e.Term.Base) {
 				d.Suspicion = task.Suspicion{}
 			}
-			return task.Extend(e.Term.Now())(d)
+			return task.Extend(e.Term.Length())(d)
 		}))
 	}
 }
 
 // runStored reads a task and its journal, and calls its end function.
 func (e *ender) runStored(ctx context.Context, id string, journal *task.Summary) error {
-	t, err := e.Repo.Fetch(ctx, id)
+	t, err := e.Repo.LoadAny(ctx, id)
 	if err == nil {
 		err = cmp.Or(t.Locked, e.Repo.ReadJournal(ctx, id, journal.Add))
 	}
@@ -240,8 +244,8 @@ func (e *ender) call(ctx context.Context, f EndFunc, t *task.Task, journal *task
 	return err
 }
 
-// judge logs a try's error, and says whether and when to make another.
-func (e *ender) judge(t *task.Task, tries int, err error) (pause time.Duration, again bool) {
+// nextPause logs a try's error, and says whether and when to make another.
+func (e *ender) nextPause(t *task.Task, tries int, err error) (pause time.Duration, again bool) {
 	hint := exact.HintIn(err)
 	switch {
 	case err == nil:
@@ -263,8 +267,10 @@ func (e *ender) logGivingUp(t *task.Task, err error, attrs ...any) {
 // last. Its context has the values of the request.
 func (e *ender) runInPlace(a *Attempt, last task.Transition, entries [][]byte) {
 	d := task.Draft{Now: e.Repo.Now()}
-	d.Task = *task.Begin(task.Task{Record: driver.Record{ID: a.ID, Owner: a.Owner, Tool: a.Tool}, State: task.State{RunTime: a.policy.RunTime}}, e.Repo.Process, 1, d.Now)
-	if _ = last.Apply(&d); !d.Ended() { // it was stopped for a shutdown, and nobody can go on with it
+	unstored := task.Task{Record: driver.Record{ID: a.ID, Owner: a.Owner, Tool: a.Tool}, State: task.State{RunTime: a.policy.RunTime}}
+	d.Task = *task.Begin(unstored, e.Repo.Process, e.Term.Base, d.Now)
+	_ = last.Apply(&d)
+	if !d.Ended() { // it was stopped for a shutdown, and nobody can go on with it
 		d.Resumable = false
 		_ = task.Transition(task.HandOver).Apply(&d)
 	}
@@ -284,7 +290,7 @@ func (e *ender) runInPlace(a *Attempt, last task.Transition, entries [][]byte) {
 			cancel()
 			stop()
 			var pause time.Duration
-			pause, again = e.judge(&d.Task, tries, err)
+			pause, again = e.nextPause(&d.Task, tries, err)
 			again = again && async.Sleep(e.Life.Accepting, pause, nil)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -43,7 +44,7 @@ func (g *granter) lineOf(name string, wanted bool) *line {
 	defer g.mu.Unlock()
 	if g.lines[name] == nil {
 		l := &line{now: async.NewWakeup(), soon: async.NewWakeup()}
-		async.Put(&g.lines, name, l)
+		lazymap.Put(&g.lines, name, l)
 		g.Life.Loops.Go(func() { g.serve(name, l) })
 	}
 	return g.lines[name]

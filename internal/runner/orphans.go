@@ -18,12 +18,15 @@ type orphans struct{ *Runner }
 // orphanSlack keeps the store from saying "not yet".
 const orphanSlack = 250 * time.Millisecond
 
-// Orphan notes that a caller has left a joinable task. If it made the task and was expected to take
-// a handle, that was not stored as unclaimed.
+// pausePerRow holds the search for orphans to five rows a second.
+const pausePerRow = time.Second / 5
+
+// Orphan notes that a caller has left a joinable task. Maker marks the caller that made the task and
+// was to get a handle at once. Such a task is stored as if its ID had been given.
 func (r *Runner) Orphan(id string, maker bool) {
-	r.Repo.Insist(id, task.NoteCallers(func(c *task.Callers, now time.Time) {
-		if c.Unclaimed || maker && !c.Joined {
-			c.Unclaimed, c.CancelAt = true, now.Add(task.OrphanTime)
+	r.Repo.UpdateEventually(id, task.NoteCallers(func(c *task.Callers, now time.Time) {
+		if c.IDNotGiven || maker && !c.Joined {
+			c.IDNotGiven, c.CancelAt = true, now.Add(task.OrphanTime)
 		}
 	}))
 	time.AfterFunc(task.OrphanTime+orphanSlack, func() { orphans{r}.cancel(id) })
@@ -41,7 +44,7 @@ func (o orphans) run() {
 	for ctx := o.Life.Accepting; ctx.Err() == nil; {
 		began := o.Repo.Now()
 		found, rows := o.look(ctx)
-		next := began.Add(max(task.OrphanTime/2, time.Duration(rows)*200*time.Millisecond))
+		next := began.Add(max(task.OrphanTime/2, time.Duration(rows)*pausePerRow))
 		for _, t := range found {
 			if t.CancelAt.Before(next) && async.Sleep(ctx, o.Repo.Until(t.CancelAt)+orphanSlack, nil) {
 				o.cancel(t.ID)
@@ -55,7 +58,8 @@ func (o orphans) run() {
 func (o orphans) look(ctx context.Context) (found []*task.Task, rows int) {
 	for _, tool := range o.config.Tools.named(func(p *Policy) bool { return p.Joins }) {
 		for t, err := range o.Repo.Find(ctx, driver.Query{Tool: tool, Stages: task.UnfinishedStages, Limit: pageSize}) {
-			if rows++; err == nil && !t.CancelAt.IsZero() {
+			rows++
+			if err == nil && !t.CancelAt.IsZero() {
 				found = append(found, t)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -67,7 +68,7 @@ func (p *probation) add(s *suspect) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.known[s.id] {
-		async.Put(&p.known, s.id, true)
+		lazymap.Put(&p.known, s.id, true)
 		p.peers[s.Crashes]++
 		p.arrived = time.Now()
 		behind := sort.Search(len(p.waiting), func(i int) bool { return p.waiting[i].Crashes > s.Crashes })
@@ -133,7 +134,8 @@ func (p *probation) done(s *suspect) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.onTrial--
-	if delete(p.known, s.id); len(p.known) == 0 {
+	delete(p.known, s.id)
+	if len(p.known) == 0 {
 		clear(p.peers)
 	}
 	p.woken.Raise()

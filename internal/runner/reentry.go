@@ -29,7 +29,7 @@ type reentry struct{ *Attempt }
 // run returns the handler's response, or an error that stands for it.
 func (r reentry) run() mcp.JSONRPCMessage {
 	call, err := r.Replay.Call()
-	if err == nil && r.ranBefore {
+	if err == nil && r.followsAnother {
 		err = r.Replay.ResumeOutput()
 	}
 	if err != nil {
@@ -60,7 +60,8 @@ func (r reentry) run() mcp.JSONRPCMessage {
 			Note: "the server cannot resume the task yet, and keeps trying",
 		})
 		slept := async.Sleep(r.ctx, async.Backoff(failures), nil)
-		if done(); !slept {
+		done()
+		if !slept {
 			return nil
 		}
 	}
@@ -69,7 +70,7 @@ func (r reentry) run() mcp.JSONRPCMessage {
 var errRateLimited = errors.New("the server's rate limit holds it back")
 
 // try returns an error unless the call reached a handler that still takes it.
-func (r reentry) try(ctx context.Context, call *task.Call) (mcp.JSONRPCMessage, error) {
+func (r reentry) try(ctx context.Context, call *task.StoredCall) (mcp.JSONRPCMessage, error) {
 	if restore := r.runner.config.Restore; restore != nil {
 		var err error
 		if ctx, err = restore(ctx, call.Context); err != nil {
@@ -97,7 +98,7 @@ func (r reentry) try(ctx context.Context, call *task.Call) (mcp.JSONRPCMessage, 
 
 // outgrown returns an error if the handler has returned a tool error that a change to the tool
 // explains. The task must not complete as if its caller were at fault.
-func (r reentry) outgrown(call *task.Call, response mcp.JSONRPCMessage) error {
+func (r reentry) outgrown(call *task.StoredCall, response mcp.JSONRPCMessage) error {
 	if !wire.IsToolError(response) {
 		return nil
 	}
@@ -107,7 +108,7 @@ func (r reentry) outgrown(call *task.Call, response mcp.JSONRPCMessage) error {
 	var arguments map[string]json.RawMessage
 	_ = json.Unmarshal(wire.ArgumentsIn(call.Params), &arguments) // arguments of another shape count as none
 	for _, name := range bridge.MissingArguments(&r.tool.Tool, arguments) {
-		if !slices.Contains(call.Lacks, name) {
+		if !slices.Contains(call.MissingArguments, name) {
 			return exact.Permanent(fmt.Errorf("its tool now requires the argument %q, and said: %s", name, r.outcome(response).Message))
 		}
 	}

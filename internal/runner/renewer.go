@@ -76,6 +76,7 @@ func (r *renewer) renewPatiently(late, period time.Duration) bool {
 }
 
 // overtake makes short tries for as long as a renewal is pending, and reports whether any succeeded.
+// A try and its pause take 3/100 of a lease, half of what sweeper.giveHoldersAChance waits.
 func (r *renewer) overtake(pending context.Context, began time.Time, period time.Duration) (renewed bool) {
 	for pause := time.Duration(0); async.Sleep(pending, pause, nil); {
 		pause = r.Term.Base / 200
@@ -97,7 +98,7 @@ func (r *renewer) renew(timeout time.Duration) bool {
 		return true
 	}
 	asked := time.Now()
-	renewed, err := r.Repo.Renew(r.Life.Alive, held, r.Term.Now(), timeout+r.Term.Slack())
+	renewed, err := r.Repo.Renew(r.Life.Alive, held, r.Term.Length(), timeout+r.Term.Slack())
 	if err != nil {
 		return false
 	}

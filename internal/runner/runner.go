@@ -82,7 +82,7 @@ func New(c Config) *Runner {
 	r := &Runner{
 		Env: &replay.Env{
 			Repo: c.Repo, Life: c.Repo.Life, Monitor: c.Repo.Monitor,
-			Limits: c.Limits, Term: &replay.Term{Base: c.Lease}, Sentinels: c.Sentinels,
+			Limits: c.Limits, Term: &replay.LeaseTerm{Base: c.Lease}, Sentinels: c.Sentinels,
 			Throttle: replay.NewThrottle(), Flusher: output.NewFlusher(c.Repo, int64(c.Limits.OutputBytes)),
 		},
 		config: c, tick: max(min(c.Lease, c.Limits.RunTime)/10, 5*time.Millisecond),
@@ -112,7 +112,8 @@ func (r *Runner) Start() (ready <-chan struct{}) {
 		defer close(done)
 		ctx, cancel := context.WithTimeout(r.Life.Alive, time.Second)
 		defer cancel()
-		if r.Repo.SetClock(ctx, 0); !r.Repo.Durable() {
+		r.Repo.SetClock(ctx, 0)
+		if !r.Repo.Durable() {
 			r.survey.announce(ctx)
 		}
 		r.startJobs()
@@ -125,7 +126,8 @@ func (r *Runner) startJobs() {
 	if r.config.Workers > 0 {
 		r.keepRunning(r.Life.Accepting, "dispatch tasks", r.dispatch)
 	}
-	for _, job := range []func(){r.renewer.run, (&sweeper{Runner: r}).run, r.alarms.run, r.survey.run, r.probation.run, r.ender.run, orphans{r}.run} {
+	sweeper := &sweeper{Runner: r}
+	for _, job := range []func(){r.renewer.run, sweeper.run, r.alarms.run, r.survey.run, r.probation.run, r.ender.run, orphans{r}.run} {
 		r.Life.Loops.Go(job)
 	}
 	for _, chore := range Chores {
@@ -161,7 +163,7 @@ func (r *Runner) keepRunning(ctx context.Context, action string, f func(context.
 	r.Life.Loops.Go(func() {
 		for failures := 0; ctx.Err() == nil; failures++ {
 			began := time.Now()
-			_ = r.Repo.Explain(ctx, action, f(ctx)) // logs it
+			_ = r.Repo.LogAndMask(ctx, action, f(ctx)) // logs it
 			if time.Since(began) > time.Minute {
 				failures = 0
 			}
@@ -173,7 +175,7 @@ func (r *Runner) keepRunning(ctx context.Context, action string, f func(context.
 // Begin starts the first attempt at a call.
 func (r *Runner) Begin(ctx context.Context, call Call) *Attempt {
 	a := r.newAttempt(ctx, uuid.NewString(), call)
-	if call.Late { // it cannot become a task, so the request outlasts it
+	if call.DuringShutdown { // it cannot become a task, so the request outlasts it
 		go a.run()
 		return a
 	}

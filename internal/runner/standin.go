@@ -97,10 +97,3 @@ func (a standIn) Notify(n mcp.JSONRPCNotification) {
 		a.Caller.Notify(a.ID, n, a.current() == attemptEnding)
 	}
 }
-
-// Progress takes a report for the task, and for the request if that is still there.
-func (a *Attempt) Progress(done, total float64, message string) {
-	if a.Replay.Report(done, total, message); a.Caller != nil {
-		a.Caller.Progress(a.ID, done, total, message, a.current() == attemptEnding)
-	}
-}

@@ -48,7 +48,7 @@ func (s *survey) run() {
 			}
 		}
 	}
-	if !s.Repo.Durable() { // other managers ask whether this one is there; see repo.Alone
+	if !s.Repo.Durable() { // other managers ask whether this one is there; see Repo.TasksDieHere
 		<-s.Life.Alive.Done()
 	}
 	if s.announced {
@@ -57,7 +57,7 @@ func (s *survey) run() {
 }
 
 func (s *survey) announce(ctx context.Context) {
-	s.announced = s.Repo.Announce(ctx, s.runnable(), 3*s.Term.Now()) == nil || s.announced
+	s.announced = s.Repo.Announce(ctx, s.runnable(), 3*s.Term.Length()) == nil || s.announced
 }
 
 // look reports whether tasks are queued, or may be.
@@ -72,6 +72,7 @@ func (s *survey) look(ctx context.Context, tools []string) (queued bool) {
 	if queued && err == nil || !s.Repo.Durable() {
 		s.announce(ctx)
 	}
+	patience := s.Term.Base + s.Term.Base/10 // every process looks, and so announces itself, once a lease
 	others := sync.OnceValues(func() ([]driver.Process, error) { return s.Repo.Processes(ctx) })
 	for _, c := range counts {
 		has := func(p driver.Process) bool { return slices.Contains(p.Tools, c.Tool) }
@@ -85,7 +86,7 @@ func (s *survey) look(ctx context.Context, tools []string) (queued bool) {
 		case here:
 			s.granter.changed(repo.News{Change: driver.Change{Tool: c.Tool, Place: driver.PlaceWanted}}) // in case news was lost
 		default:
-			if processes, err := others(); err == nil && !slices.ContainsFunc(processes, has) && s.edit(ctx, c, task.Strand(s.Term.Base*11/10)) {
+			if processes, err := others(); err == nil && !slices.ContainsFunc(processes, has) && s.edit(ctx, c, task.Strand(patience)) {
 				s.Monitor.WarnOnce(fmt.Sprintf("tasks of the tool %q are queued, and no process has taken them; "+
 					"if it was renamed, give the new tool mcptasks.FormerNames, and see that not all processes have WithWorkers(0)", c.Tool))
 			}

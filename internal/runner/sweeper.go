@@ -32,14 +32,13 @@ type sweeper struct {
 
 func (s *sweeper) run() {
 	for round := 0; ; round++ {
-		pause := s.tick
 		if errors.Is(s.sweep(), task.ErrUnavailable) {
 			s.notBefore = time.Now().Add(s.Term.Base)
 		} else {
 			s.purge(round)
 		}
-		expected := time.Now().Add(pause).Round(0) // only the wall clock runs while a machine sleeps
-		if !async.Sleep(s.Life.Accepting, pause, nil) {
+		expected := time.Now().Add(s.tick).Round(0) // only the wall clock runs while a machine sleeps
+		if !async.Sleep(s.Life.Accepting, s.tick, nil) {
 			return
 		}
 		if time.Since(expected) > s.Term.Base/2 {
@@ -59,14 +58,15 @@ func (s *sweeper) sweep() error {
 			s.alarms.set(t.ID, t.DueAt)
 		case !t.Due(s.Repo.Now()) || time.Now().Before(s.notBefore):
 		case a != nil && a.lease.Epoch() == t.Epoch: // ours, and only late in being renewed
-		case t.Abandoned():
+		case t.HolderIsDead():
 			abandoned = append(abandoned, t)
 		default:
 			lapsed = append(lapsed, t)
 		}
 	}
 	crowd := len(abandoned)+len(lapsed) > 1
-	if s.lapseAll(abandoned, crowd); len(lapsed) == 0 {
+	s.lapseAll(abandoned, crowd)
+	if len(lapsed) == 0 {
 		return nil
 	}
 	err := s.giveHoldersAChance(lapsed)
@@ -79,6 +79,9 @@ func (s *sweeper) sweep() error {
 // giveHoldersAChance returns nil once the store has been seen to take renewals promptly for a
 // while. Until then a lease that has lapsed says nothing of its holder: the store may have stalled,
 // in a way that no read shows.
+//
+// Prompt is within a twentieth of a lease. A while is four probes and 3/50 of a lease, or 0.6 s by
+// default, in which a living holder makes at least two short tries; see renewer.overtake.
 func (s *sweeper) giveHoldersAChance(lapsed []*task.Task) error {
 	probes, ctx, lease := make([]driver.Lease, len(lapsed)), s.Life.Accepting, s.Term.Base
 	for i, t := range lapsed {

@@ -10,8 +10,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -24,8 +24,8 @@ type Policy struct {
 	// Promoted marks a tool that was not written with tasks in mind.
 	Promoted bool
 	// Joins is set if repeated calls do. JoinKey is nil if their arguments are the key.
-	Joins   bool
-	JoinKey func(context.Context, mcp.CallToolRequest) string
+	Joins     bool
+	JoinKeyOf func(context.Context, mcp.CallToolRequest) string
 	// ParkAfter is zero for never.
 	ParkAfter   time.Duration
 	Limit       task.PlaceLimit
@@ -33,8 +33,8 @@ type Policy struct {
 	FormerNames []string
 
 	Retention, RunTime, InputWait time.Duration
-	// Spare is set if a task is kept past its retention while there is room.
-	Spare bool
+	// KeptLonger is set if a task is kept past its retention while there is room.
+	KeptLonger bool
 }
 
 // Tools knows which tools are task tools, and their policies. Its exported fields are set before
@@ -60,9 +60,9 @@ type Tools struct {
 func (t *Tools) Set(name string, p Policy) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	async.Put(&t.byName, name, p)
+	lazymap.Put(&t.byName, name, p)
 	for _, former := range p.FormerNames {
-		async.Put(&t.renamed, former, name)
+		lazymap.Put(&t.renamed, former, name)
 	}
 	t.listedAt = time.Time{}
 }

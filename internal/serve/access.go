@@ -80,7 +80,7 @@ func (a access) owned(ctx context.Context, conn *bridge.Conn, id string) (*task.
 
 // ownedBy is owned for a caller that has been identified. One without a request has no conn.
 func (a access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id string) (*task.Task, error) {
-	t, err := a.repo.Read(ctx, id)
+	t, err := a.repo.LoadShared(ctx, id)
 	if err == nil && t.Owner != "" && t.Owner != owner && (conn == nil || !a.inherited(conn, t)) {
 		return nil, driver.ErrNotFound
 	}
@@ -94,7 +94,7 @@ func (a access) inherited(conn *bridge.Conn, t *task.Task) bool {
 	if a.config.Owner != nil {
 		return false
 	}
-	if t.Key == "" && t.Owner == hashed(task.OwnerToken, plainCredentials(conn.Header.Get("Authorization"))) {
+	if t.AccessKey == "" && t.Owner == hashed(task.OwnerToken, plainCredentials(conn.Header.Get("Authorization"))) {
 		return true
 	}
 	former := strings.SplitN(conn.Header.Get(wire.HeaderFormerSession), ",", wire.MaxFormerSessions+1)
@@ -127,7 +127,7 @@ func (a access) asGuest(ctx context.Context, id string, letsIn func(*task.Task) 
 	if a.config.Owner != nil {
 		return nil, driver.ErrNotFound
 	}
-	t, err := a.repo.Read(ctx, id)
+	t, err := a.repo.LoadShared(ctx, id)
 	if err == nil && !letsIn(t) {
 		return nil, driver.ErrNotFound
 	}

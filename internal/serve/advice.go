@@ -63,7 +63,8 @@ func (r *reply) advice(cancelTool string, others []followed) *mcp.CallToolResult
 	if r.printed.End() > r.printed.Start {
 		text += " Its new output follows." + r.skipped()
 	}
-	text += fmt.Sprintf(" Do not repeat the call that started it. To get its result, call %s with %s.", r.waitTool, waitArguments(followed{t, r.printed.End()}, others))
+	text += fmt.Sprintf(" Do not repeat the call that started it. To get its result, call %s with %s.",
+		r.waitTool, waitArguments(followed{t, r.printed.End()}, others))
 	if cancelTool != "" {
 		text += fmt.Sprintf(" To stop it, call %s with the same arguments.", cancelTool)
 	}

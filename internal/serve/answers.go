@@ -8,8 +8,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -33,9 +33,9 @@ func (a answers) decode(responses json.RawMessage) (map[string]json.RawMessage, 
 	return given, nil
 }
 
-// give gives a task the answers to its open questions: all of them, or none if
+// deliver gives a task the answers to its open questions: all of them, or none if
 // one is bad. Answers to other keys are ignored.
-func (a answers) give(ctx context.Context, t *task.Task, responses json.RawMessage) error {
+func (a answers) deliver(ctx context.Context, t *task.Task, responses json.RawMessage) error {
 	given, err := a.decode(responses)
 	if err != nil {
 		return err
@@ -83,13 +83,14 @@ func (a answers) takeResponse(ctx context.Context, req *bridge.Request) (wire.Fr
 		}
 		a.dialogs.answered(t.ID, update.RespondsTo)
 		// An error in response to a request that has been sent again says only that it was dropped.
-		if superseded := asking.Turn+1 < t.Questions[asking.Key].Sent; update.PutAside || superseded && update.Refusals != nil && !update.Unsupported {
+		superseded := asking.SentBefore+1 < t.Questions[asking.Key].Sent
+		if update.PutAside || superseded && update.Refusals != nil && !update.Unsupported {
 			return wire.Frame{}, nil
 		}
 		var invalid *wire.Error
-		if err := a.give(ctx, t, req.Params.InputResponses); errors.As(err, &invalid) {
+		if err := a.deliver(ctx, t, req.Params.InputResponses); errors.As(err, &invalid) {
 			for key := range update.InputResponses {
-				async.Put(&update.Refusals, key, invalid.Error())
+				lazymap.Put(&update.Refusals, key, invalid.Error())
 			}
 		} else if err != nil {
 			return wire.Frame{}, err
@@ -102,13 +103,13 @@ func (a answers) takeResponse(ctx context.Context, req *bridge.Request) (wire.Fr
 	})
 }
 
-// giveInCall gives a task the answers that came with a tools/call, if any did.
-func (a answers) giveInCall(ctx context.Context, t *task.Task, responses json.RawMessage) error {
+// deliverFromCall gives a task the answers that came with a tools/call, if any did.
+func (a answers) deliverFromCall(ctx context.Context, t *task.Task, responses json.RawMessage) error {
 	if !wire.Present(responses) {
 		return nil
 	}
 	if err := a.access.authorized(ctx, OpUpdate, t); err != nil {
 		return err
 	}
-	return a.give(ctx, t, responses)
+	return a.deliver(ctx, t, responses)
 }

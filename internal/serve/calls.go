@@ -30,7 +30,7 @@ func (c calls) serve(ctx context.Context, req *bridge.Request) (reply wire.Frame
 	if client.Tasks && !req.Meta.Modern { // before the tool is looked up, so that a refusal says nothing of it
 		var err error
 		if retention, err = retentionAsked(req.Params.Task, c.limits.ClientRetention); err != nil {
-			return refused(ctx, req, err), true
+			return refuseIfAdmitted(ctx, req, err), true
 		}
 	}
 	tool, ofSession := req.Conn.Bridge.FindTool(ctx, wire.Text(req.Params.Name))
@@ -40,14 +40,14 @@ func (c calls) serve(ctx context.Context, req *bridge.Request) (reply wire.Frame
 	policy, isTaskTool := c.config.Tools.Of(&tool.Tool)
 	policy.Resumable = policy.Resumable && !ofSession // no other process has that tool
 	if retention > 0 {
-		policy.Retention, policy.Spare = retention, false
+		policy.Retention, policy.KeptLonger = retention, false
 	}
 	if !client.Tasks {
 		plainCallers(c).warnIfRequired(&tool.Tool)
 	}
 	call := &pendingCall{
-		Server: c.Server, conn: req.Conn, tool: &tool.Tool, meter: bridge.NewMeter(req.Meta.Token), policy: policy, client: client,
-		began: time.Now(), welcome: !c.life.Stopping(), decided: make(chan struct{}),
+		Server: c.Server, conn: req.Conn, tool: &tool.Tool, meter: bridge.NewProgressMeter(req.Meta.Token), policy: policy, client: client,
+		began: time.Now(), beforeShutdown: !c.life.Stopping(), decided: make(chan struct{}),
 	}
 	defer func() {
 		if answered && c.monitor.Metered() {
@@ -117,15 +117,15 @@ func (c calls) start(ctx context.Context, req *bridge.Request, call *pendingCall
 	}
 	defer req.Conn.Waiting()()
 	call.attempt = c.runner.Begin(ctx, runner.Call{
-		Tool: *tool, Policy: call.policy, Owner: call.owner, Client: call.client, Session: call.notifier.session, Params: call.params, Caller: call,
-		Late: !call.welcome,
+		Tool: *tool, Policy: call.policy, Owner: call.owner, Client: call.client, Session: call.notifier.session, Params: call.params,
+		Caller: call, DuringShutdown: !call.beforeShutdown,
 	})
 	call.await(ctx)
 	t := call.task()
 	if t == nil {
 		return orError(req)(c.plainReply(ctx, req, call))
 	}
-	defer call.shed()
+	defer call.releaseRequest()
 	return orError(req)(c.follow(ctx, req, call, t, call.plan.patience-time.Since(call.began)))
 }
 
@@ -145,7 +145,7 @@ func (c calls) plainReply(ctx context.Context, req *bridge.Request, call *pendin
 		return wire.Frame{}, r.withLastOutput(wire.ErrorIn(call.response))
 	case result == nil:
 	case call.notifier.legacyTask:
-		t, err := c.admission.createEnded(ctx, call)
+		t, err := c.creator.createEnded(ctx, call)
 		if err != nil {
 			return wire.Frame{}, err
 		}
@@ -161,8 +161,8 @@ func (c calls) plainReply(ctx context.Context, req *bridge.Request, call *pendin
 // follow answers a call that has a task.
 func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCall, t *task.Task, patience time.Duration) (wire.Frame, error) {
 	w := &longPoll{
-		Server: c.Server, conn: req.Conn, client: call.client, attended: true, meter: call.meter,
-		maker: call.created != nil, mustAnswer: !call.client.Tasks, welcome: call.welcome,
+		Server: c.Server, conn: req.Conn, client: call.client, keptAlive: true, meter: call.meter,
+		maker: call.created != nil, mustAnswer: !call.client.Tasks, beforeShutdown: call.beforeShutdown,
 	}
 	if !call.client.Tasks {
 		return c.block(ctx, req, call, w, t, patience)
@@ -170,11 +170,11 @@ func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCal
 	// A call that is stored early, to be joined, still gets a plain result if it is quick.
 	if call.plan.atOnce && call.plan.patience > 0 {
 		t, _ = w.await(ctx, t, patience) // the handle leads to any fault
-		if t.Ended() && (call.joined == nil && (call.printedNothing() || !c.hasOutput(ctx, t)) || c.endsWith(req.Conn)) {
-			c.giveOutcome(ctx, t)
+		if t.Ended() && (call.joined == nil && (call.printedNothing() || !c.hasOutput(ctx, t)) || c.tasksEndWith(req.Conn)) {
+			c.noteOutcomeGiven(ctx, t)
 			return outcomeFrame(req.ID, t, eraOf(req).result), nil
 		}
-		if c.endsWith(req.Conn) {
+		if c.tasksEndWith(req.Conn) {
 			return wire.Frame{}, task.ErrShuttingDown
 		}
 	}
@@ -182,8 +182,9 @@ func (c calls) follow(ctx context.Context, req *bridge.Request, call *pendingCal
 		c.left(ctx, call, t)
 		return wire.Frame{}, ctx.Err()
 	}
-	if c.giveID(t); !req.Meta.Modern {
-		c.giveStatus(ctx, t)
+	c.noteIDGiven(t)
+	if !req.Meta.Modern {
+		c.noteStatusGiven(ctx, t)
 	}
 	return wire.Result(req.ID, eraOf(req).handle(t)), nil
 }
@@ -204,7 +205,7 @@ func (c calls) block(ctx context.Context, req *bridge.Request, call *pendingCall
 	case err != nil && ctx.Err() == nil:
 		return wire.Frame{}, err
 	case t.Ended():
-		c.giveOutcome(context.WithoutCancel(ctx), t)
+		c.noteOutcomeGiven(context.WithoutCancel(ctx), t)
 		if call.printedNothing() && len(t.Outcome) <= longResultBytes {
 			return outcomeFrame(req.ID, t, eraOf(req).result), nil
 		}
@@ -216,7 +217,7 @@ func (c calls) block(ctx context.Context, req *bridge.Request, call *pendingCall
 		if result.RequestState, err = c.requestState(ctx, req, t); err != nil {
 			return wire.Frame{}, err
 		}
-	case c.endsWith(req.Conn):
+	case c.tasksEndWith(req.Conn):
 		return wire.Frame{}, task.ErrShuttingDown
 	default:
 		result = c.fallback.advise(ctx, req, t)
@@ -224,7 +225,8 @@ func (c calls) block(ctx context.Context, req *bridge.Request, call *pendingCall
 	if result == nil && ctx.Err() == nil && !w.released(t.ID) { // the caller could do little with an ID
 		return c.block(ctx, req, call, w, t, task.Unlimited)
 	}
-	if c.giveID(t); result == nil {
+	c.noteIDGiven(t)
+	if result == nil {
 		refusal := *task.ErrShuttingDown
 		refusal.Details.Message = fmt.Sprintf("the server is shutting down; the call had become task %s", t.ID)
 		refusal.Details.Data = wire.RelatedTask{TaskID: t.ID}
@@ -241,7 +243,7 @@ func (c calls) left(ctx context.Context, call *pendingCall, t *task.Task) {
 	case t.JoinKey != "" || call.joinable():
 		c.runner.Orphan(t.ID, call.created != nil && call.plan.patience == 0)
 	default:
-		c.repo.Insist(t.ID, task.Cancel("client"))
+		c.repo.UpdateEventually(t.ID, task.Cancel("client"))
 	}
 }
 
@@ -259,14 +261,14 @@ func (c calls) continueTask(ctx context.Context, req *bridge.Request, call *pend
 	if err != nil {
 		return wire.Frame{}, err
 	}
-	if t.Arguments != "" && t.Arguments != joinDigest(t.ID, canonicalArguments(req.InnerParams())) {
+	if t.ArgumentsDigest != "" && t.ArgumentsDigest != joinDigest(t.ID, canonicalArguments(req.InnerParams())) {
 		return wire.Frame{}, wire.InvalidParams("requestState belongs to a call with other arguments")
 	}
 	bridge.ReadySession(ctx)
 	if first := c.firstCall(t.ID); first != nil { // before the answers, which may be logged at once
 		defer first.notifier.continueOn(ctx, req.Meta.LogLevel)()
 	}
-	if err := c.answers.giveInCall(ctx, t, req.Params.InputResponses); err != nil {
+	if err := c.answers.deliverFromCall(ctx, t, req.Params.InputResponses); err != nil {
 		return wire.Frame{}, err
 	}
 	defer req.Conn.KeepAlive(ctx, call.meter)()
@@ -277,9 +279,9 @@ func (c calls) continueTask(ctx context.Context, req *bridge.Request, call *pend
 // requestState returns the state with which a call is to be repeated. The digest of its arguments
 // goes into the task, where a client cannot change it.
 func (c calls) requestState(ctx context.Context, req *bridge.Request, t *task.Task) (_ string, err error) {
-	if t.Arguments == "" {
+	if t.ArgumentsDigest == "" {
 		digest := joinDigest(t.ID, canonicalArguments(req.InnerParams()))
-		err = c.noteCallers(ctx, t.ID, func(callers *task.Callers) { callers.Arguments = digest })
+		err = c.noteCallers(ctx, t.ID, func(callers *task.Callers) { callers.ArgumentsDigest = digest })
 	}
 	return wire.IDPrefix + t.ID, err
 }

@@ -50,7 +50,15 @@ type plan struct {
 	atOnce, queue bool
 }
 
-// decide is the one place that says what a call becomes.
+// decide is the one place that says what a call becomes. For a call that runs here, it comes to this:
+//
+//	caller              tool        is stored                gets the ID
+//	2025-11-25 task     any         at once                  at once
+//	Tasks extension     any         after the tool's After   then
+//	no tasks            resumable   after the tool's After   after the fallback's first wait
+//	no tasks            ordinary    after that first wait    then
+//
+// A call that may be joined or must be queued is stored at once in any case.
 func decide(f callFacts) plan {
 	switch {
 	case !f.isTaskTool && f.takesHandle && !f.modern:
@@ -68,7 +76,8 @@ func decide(f callFacts) plan {
 		return plan{course: leaveToServer}
 	}
 
-	p := plan{course: startAttempt, patience: cmp.Or(f.fallback, task.Unlimited), queue: f.policy.Resumable && (f.queueAll || f.policy.Limit != task.PlaceLimit{})}
+	p := plan{course: startAttempt, patience: cmp.Or(f.fallback, task.Unlimited)}
+	p.queue = f.policy.Resumable && (f.queueAll || f.policy.Limit != task.PlaceLimit{})
 	p.storeAfter = p.patience
 	switch {
 	case f.takesHandle && !f.modern:

@@ -14,6 +14,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -100,7 +101,7 @@ func (d *dialogs) open(to route, t *task.Task, asking wire.Asking, q openQuestio
 		}
 	}
 	var version int64
-	asking.Turn, version = d.nextTurn(to.ctx, t, asking.Key)
+	asking.SentBefore, version = d.countSending(to.ctx, t, asking.Key)
 	if !asking.Repeats { // otherwise the user would lose the dialog whenever a wait ends
 		d.cancel(to, t.ID, "the question is being sent again", func(old dialog) bool {
 			return old.Key == asking.Key && old.route.session == to.session
@@ -114,9 +115,9 @@ func (d *dialogs) open(to route, t *task.Task, asking wire.Asking, q openQuestio
 		}
 	}
 	if errors.Is(err, bridge.ErrCannotStream) {
-		d.monitor.WarnOnce("" + err.Error())
+		d.monitor.WarnOnce(err.Error())
 		refusal := task.Reply{Key: asking.Key, Refusal: err.Error(), Unsupported: true}
-		d.repo.Insist(t.ID, task.Answer(refusal))
+		d.repo.UpdateEventually(t.ID, task.Answer(refusal))
 	}
 	d.answered(t.ID, asking.ID())
 	if to.standing != nil {
@@ -125,8 +126,8 @@ func (d *dialogs) open(to route, t *task.Task, asking wire.Asking, q openQuestio
 	return false
 }
 
-// nextTurn counts a question's requests in the store, so that no replica repeats an id.
-func (d *dialogs) nextTurn(ctx context.Context, t *task.Task, key string) (turn int, version int64) {
+// countSending counts a question's requests in the store, so that no replica repeats an id.
+func (d *dialogs) countSending(ctx context.Context, t *task.Task, key string) (turn int, version int64) {
 	latest, err := d.repo.Update(ctx, t.ID, task.Transition(func(draft *task.Draft) error {
 		q, open := draft.Questions[key]
 		if !open {
@@ -147,7 +148,7 @@ func (d *dialogs) add(sent dialog) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	older, watched := d.byTask[sent.TaskID]
-	async.Put(&d.byTask, sent.TaskID, append(older[max(len(older)+1-maxDialogs, 0):], sent))
+	lazymap.Put(&d.byTask, sent.TaskID, append(older[max(len(older)+1-maxDialogs, 0):], sent))
 	if !watched {
 		d.life.Loops.Go(func() { d.watch(sent.TaskID) })
 	}
@@ -213,7 +214,8 @@ func (d *dialogs) watch(taskID string) {
 		if async.Sleep(d.life.Alive, time.Second/4, nil) && err == nil {
 			d.close(t, func(sent dialog) (route, bool) { return sent.route.afterwards(), true })
 		}
-		if d.take(taskID, dialog.outOfReach); d.retire(taskID) {
+		d.take(taskID, dialog.outOfReach)
+		if d.retire(taskID) {
 			return
 		}
 		async.Sleep(d.life.Alive, repo.RecheckInterval, watcher.Woken)

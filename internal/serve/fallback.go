@@ -76,23 +76,27 @@ func (f fallback) tools() []server.ServerTool {
 	key := mcp.WithString("key", orNull, mcp.Description("Copy it from the latest result, if that has one."))
 	turn := mcp.WithString("turn", orNull, mcp.Description("Copy it from the latest result."))
 	seen := mcp.WithNumber("seen", orNull, mcp.Description("Copy it from the latest result, so that only new output is shown."))
-	others := mcp.WithArray("otherTaskIds", orNull, mcp.WithStringItems(), mcp.Description("More tasks to wait for. The first of all to finish ends the wait."))
+	others := mcp.WithArray("otherTaskIds", orNull, mcp.WithStringItems(),
+		mcp.Description("More tasks to wait for. The first of all to finish ends the wait."))
 	marked := func(tool *mcp.Tool) { tool.Meta = mcp.NewMetaFromMap(map[string]any{wire.FallbackMetaKey: true}) }
 	return []server.ServerTool{{
-		Tool: mcp.NewTool(f.WaitTool, marked, mcp.WithString("taskId", orNull, mcp.Description(id+" Leave it out to list recent tasks.")), key, turn, seen, others,
+		Tool: mcp.NewTool(f.WaitTool, marked, mcp.WithString("taskId", orNull, mcp.Description(id+" Leave it out to list recent tasks.")),
+			key, turn, seen, others,
 			mcp.WithNumber("seconds", orNull, mcp.Description("The longest to wait, or 0 just to look. Leave it out to wait as long as is safe.")),
-			mcp.WithNumber("outputFrom", orNull, mcp.Description("Instead of waiting, read a page of the task's output from this position; 0 is its beginning.")),
-			mcp.WithNumber("resultFrom", orNull, mcp.Description("Instead of waiting, read a page of the text of a long result from this position.")),
+			mcp.WithNumber("outputFrom", orNull,
+				mcp.Description("Instead of waiting, read a page of the task's output from this position; 0 is its beginning.")),
+			mcp.WithNumber("resultFrom", orNull,
+				mcp.Description("Instead of waiting, read a page of the text of a long result from this position.")),
 			mcp.WithDescription("Wait for a tool call that is still running as a task. Returns the call's result once it has finished. "+
 				"Otherwise it returns the progress and new output after a while; then call it again with the arguments that it gives."),
 			mcp.WithReadOnlyHintAnnotation(true), mcp.WithDestructiveHintAnnotation(false),
 			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
-		Handler: f.handler(toolCall.wait),
+		Handler: f.handler(fallbackCall.wait),
 	}, {
 		Tool: mcp.NewTool(f.CancelTool, marked, mcp.WithString("taskId", mcp.Required(), mcp.Description(id)), key, turn, seen, others,
 			mcp.WithDescription("Stop a tool call that is still running as a task. Its result is lost."),
 			mcp.WithIdempotentHintAnnotation(true), mcp.WithOpenWorldHintAnnotation(false)),
-		Handler: f.handler(toolCall.cancel),
+		Handler: f.handler(fallbackCall.cancel),
 	}}
 }
 
@@ -161,24 +165,26 @@ func (f fallback) reply(ctx context.Context, t *task.Task, waitTool string, seen
 	// A task that was ended from outside may have a little more on the way from where it ran.
 	const onTheWay = 250 * time.Millisecond
 	printed, err := output.Newest(ctx, f.repo, t, seen, replyBytes)
-	if rest := f.repo.Until(t.UpdatedAt.Add(onTheWay)); t.Stage == driver.StageCancelled && printed.Total > 0 && rest > 0 && async.Sleep(ctx, rest, nil) {
+	rest := f.repo.Until(t.UpdatedAt.Add(onTheWay))
+	if t.Stage == driver.StageCancelled && printed.Total > 0 && rest > 0 && async.Sleep(ctx, rest, nil) {
 		printed, err = output.Newest(ctx, f.repo, t, seen, replyBytes)
 	}
-	if r.printed = printed.Tail(replyBytes); err != nil { // the next reply has it
+	r.printed = printed.Tail(replyBytes)
+	if err != nil { // the next reply has it
 		r.printed = output.Part{Start: seen}
 	}
 	return r
 }
 
 // handler reports what the model can mend as a tool error.
-func (f fallback) handler(tool func(toolCall, context.Context) (*mcp.CallToolResult, error)) server.ToolHandlerFunc {
+func (f fallback) handler(tool func(fallbackCall, context.Context) (*mcp.CallToolResult, error)) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (_ *mcp.CallToolResult, failure error) {
 		defer f.monitor.RecoverAs(func() { failure = server.NewHandlerError(wire.ErrInternal) }, "a request")
 		call := bridge.PlainCallOf(ctx)
 		if call == nil || call.Conn == nil {
 			return mcp.NewToolResultError("This connection has no tasks."), nil
 		}
-		result, err := tool(toolCall{f, call.Conn, req}, ctx)
+		result, err := tool(fallbackCall{f, call.Conn, req}, ctx)
 		if err == nil {
 			return result, nil
 		}

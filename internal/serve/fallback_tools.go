@@ -21,8 +21,8 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// A toolCall is one call of the fallback's tools.
-type toolCall struct {
+// A fallbackCall is one call of the fallback's tools.
+type fallbackCall struct {
 	fallback
 	conn *bridge.Conn
 	req  mcp.CallToolRequest
@@ -33,7 +33,7 @@ var errNoTaskID = &wire.Error{Details: wire.InvalidParams("taskId is missing or 
 
 // task returns the one that the call names, if its caller may attempt op. A guest is a caller that
 // does not own the task, but has its key.
-func (c toolCall) task(ctx context.Context, op Operation) (t *task.Task, guest bool, err error) {
+func (c fallbackCall) task(ctx context.Context, op Operation) (t *task.Task, guest bool, err error) {
 	id, err := c.req.RequireString("taskId")
 	if err != nil {
 		return nil, false, errNoTaskID
@@ -41,7 +41,7 @@ func (c toolCall) task(ctx context.Context, op Operation) (t *task.Task, guest b
 	return c.find(ctx, op, id, c.req.GetString("key", ""))
 }
 
-func (c toolCall) find(ctx context.Context, op Operation, id, key string) (t *task.Task, guest bool, err error) {
+func (c fallbackCall) find(ctx context.Context, op Operation, id, key string) (t *task.Task, guest bool, err error) {
 	id, key = strings.TrimSpace(id), strings.TrimSpace(key)
 	t, err = c.access.owned(ctx, c.conn, id)
 	if guest = errors.Is(err, driver.ErrNotFound) && key != ""; guest {
@@ -55,7 +55,7 @@ func (c toolCall) find(ctx context.Context, op Operation, id, key string) (t *ta
 
 // others returns the further tasks that the call names. Each ID may be followed by its access
 // key and the position of the output that has been seen, after colons.
-func (c toolCall) others(ctx context.Context, of *task.Task) (others []followed, _ error) {
+func (c fallbackCall) others(ctx context.Context, of *task.Task) (others []followed, _ error) {
 	var names []string
 	switch given := c.req.GetArguments()["otherTaskIds"].(type) {
 	case nil:
@@ -88,7 +88,7 @@ func (c toolCall) others(ctx context.Context, of *task.Task) (others []followed,
 }
 
 // numbers returns some arguments, each of which is -1 if it was left out.
-func (c toolCall) numbers(names ...string) (values []float64, _ error) {
+func (c fallbackCall) numbers(names ...string) (values []float64, _ error) {
 	for _, name := range names {
 		value, given := -1.0, c.req.GetArguments()[name]
 		if given != nil && given != "" {
@@ -104,7 +104,7 @@ func (c toolCall) numbers(names ...string) (values []float64, _ error) {
 }
 
 // wait is the wait tool.
-func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
+func (c fallbackCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	name := c.req.Params.Name
 	t, guest, err := c.task(ctx, OpGet)
 	if id := c.req.GetArguments()["taskId"]; id == nil || id == "" {
@@ -133,35 +133,35 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 	}
 	others, err := c.others(ctx, t)
 	if err == nil {
-		err = c.answers.giveInCall(ctx, t, wire.Encode(c.req.Params.InputResponses))
+		err = c.answers.deliverFromCall(ctx, t, wire.Encode(c.req.Params.InputResponses))
 	}
 	if err != nil {
 		return nil, err
 	}
 
 	w := longPoll{Server: c.Server, conn: c.conn, client: bridge.ClientOf(ctx), token: wire.ProgressToken(c.req.Params.Meta)}
-	w.welcome, w.hasID = !c.life.Stopping(), true
+	w.beforeShutdown, w.hasID = !c.life.Stopping(), true
 	if guest {
 		w.guest = defaultOwner(ctx, c.conn)
 	}
 	all := append([]followed{{t, seen}}, others...)
 	for _, named := range all {
-		c.giveID(named.Task) // it may have come from a list
+		c.noteIDGiven(named.Task) // it may have come from a list
 	}
 	for _, other := range others {
 		w.others = append(w.others, other.Task)
 	}
 	began := time.Now()
-	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.Ending() == bridge.NotEnding {
+	if t, err = w.await(ctx, t, c.laterWait(ctx, c.conn, t, seconds)); err != nil && c.conn.CloseReason() == bridge.NotClosed {
 		if waited := time.Since(began); ctx.Err() != nil && waited > firstWait {
-			c.repo.Insist(t.ID, task.NoteCut(waited))
+			c.repo.UpdateEventually(t.ID, task.NoteCut(waited))
 		}
 		return nil, err
 	}
 	switch {
 	case w.returned != nil:
 		return w.inputRequired(), nil
-	case !t.Ended() && w.finishedOther == nil && c.endsWith(c.conn):
+	case !t.Ended() && w.finishedOther == nil && c.tasksEndWith(c.conn):
 		return nil, task.ErrShuttingDown
 	}
 	all[0].Task = t
@@ -171,7 +171,7 @@ func (c toolCall) wait(ctx context.Context) (*mcp.CallToolResult, error) {
 }
 
 // report tells of t, whose output has been seen up to a position, and how to wait for the others.
-func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others []followed) (*mcp.CallToolResult, error) {
+func (c fallbackCall) report(ctx context.Context, t *task.Task, seen int64, others []followed) (*mcp.CallToolResult, error) {
 	rerun, note := c.rerunOf(ctx, t)
 	if rerun != nil {
 		t, seen = rerun, 0
@@ -181,7 +181,7 @@ func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others [
 	if !t.Ended() {
 		return r.advice("", others), nil
 	}
-	c.giveOutcome(ctx, t)
+	c.noteOutcomeGiven(ctx, t)
 	result, err := r.outcome()
 	if err == nil && len(others) > 0 {
 		result.Content = append(result.Content, mcp.NewTextContent(fmt.Sprintf("That was task %s (%s). To wait for the rest, call %s with %s.",
@@ -192,7 +192,7 @@ func (c toolCall) report(ctx context.Context, t *task.Task, seen int64, others [
 
 // rerunOf returns the task that has taken the place of t, if there is one that the caller may read,
 // and a sentence that says so.
-func (c toolCall) rerunOf(ctx context.Context, t *task.Task) (*task.Task, string) {
+func (c fallbackCall) rerunOf(ctx context.Context, t *task.Task) (*task.Task, string) {
 	last, err := c.lastRerun(ctx, t)
 	if err != nil || last == t || c.access.authorized(ctx, OpGet, last) != nil {
 		return nil, ""
@@ -201,7 +201,7 @@ func (c toolCall) rerunOf(ctx context.Context, t *task.Task) (*task.Task, string
 }
 
 // list answers a model that names no task of its caller's, with those that it may mean.
-func (c toolCall) list(ctx context.Context, fault error) (*mcp.CallToolResult, error) {
+func (c fallbackCall) list(ctx context.Context, fault error) (*mcp.CallToolResult, error) {
 	owner, _ := c.access.identify(ctx, c.conn)
 	if !isOnePerson(owner) {
 		return nil, cmp.Or(fault, error(errNoTaskID))
@@ -215,7 +215,7 @@ func (c toolCall) list(ctx context.Context, fault error) (*mcp.CallToolResult, e
 }
 
 // cancel is the cancel tool.
-func (c toolCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
+func (c fallbackCall) cancel(ctx context.Context) (*mcp.CallToolResult, error) {
 	t, _, err := c.task(ctx, OpCancel)
 	if err != nil {
 		return nil, err

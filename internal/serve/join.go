@@ -27,10 +27,10 @@ func joinKeys(ctx context.Context, call *pendingCall, req mcp.CallToolRequest) (
 	if former := call.policy.FormerNames; len(former) > 0 {
 		tool = former[0]
 	}
-	if call.policy.JoinKey == nil {
+	if call.policy.JoinKeyOf == nil {
 		return joinDigest("arguments", call.owner, tool, arguments), ""
 	}
-	if key = call.policy.JoinKey(ctx, req); key == "" {
+	if key = call.policy.JoinKeyOf(ctx, req); key == "" {
 		return "", ""
 	}
 	return joinDigest("key", call.owner, tool, key), joinDigest(call.owner, key, arguments)
@@ -41,7 +41,8 @@ func canonicalArguments(params json.RawMessage) string {
 	var arguments any
 	decoder := json.NewDecoder(bytes.NewReader(wire.ArgumentsIn(params)))
 	decoder.UseNumber()
-	if _ = decoder.Decode(&arguments); arguments == nil { // mcp-go has decoded the same
+	_ = decoder.Decode(&arguments)
+	if arguments == nil { // mcp-go has decoded the same
 		return "{}"
 	}
 	return string(wire.Encode(arguments))
@@ -71,26 +72,26 @@ func (s *Server) lastRerun(ctx context.Context, t *task.Task) (*task.Task, error
 	return t, nil
 }
 
-// giveOutcome is called before a caller is given what a task came to, so that the same call runs
+// noteOutcomeGiven is called before a caller is given what a task came to, so that the same call runs
 // anew after that. It does nothing for a caller that has left.
-func (s *Server) giveOutcome(ctx context.Context, t *task.Task) {
+func (s *Server) noteOutcomeGiven(ctx context.Context, t *task.Task) {
 	if t.Ended() && t.Unread && ctx.Err() == nil {
-		s.repo.Insist(t.ID, task.Amendment(task.MarkRead))
+		s.repo.UpdateEventually(t.ID, task.Amendment(task.MarkRead))
 	}
 }
 
-// giveStatus is giveOutcome for a 2025-11-25 caller that is shown only a status. Some never ask
+// noteStatusGiven is noteOutcomeGiven for a 2025-11-25 caller that is shown only a status. Some never ask
 // for the result of a task that has failed.
-func (s *Server) giveStatus(ctx context.Context, t *task.Task) {
+func (s *Server) noteStatusGiven(ctx context.Context, t *task.Task) {
 	if !t.Succeeded() {
-		s.giveOutcome(ctx, t)
+		s.noteOutcomeGiven(ctx, t)
 	}
 }
 
-// giveID notes that a caller is about to learn a task's ID, which keeps it from being cancelled as an orphan.
-func (s *Server) giveID(t *task.Task) {
-	if t.Unclaimed {
-		s.repo.Insist(t.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Unclaimed, c.CancelAt = false, time.Time{} }))
+// noteIDGiven notes that a caller is about to learn a task's ID, which keeps it from being cancelled as an orphan.
+func (s *Server) noteIDGiven(t *task.Task) {
+	if t.IDNotGiven {
+		s.repo.UpdateEventually(t.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.IDNotGiven, c.CancelAt = false, time.Time{} }))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
@@ -29,12 +30,12 @@ type longPoll struct {
 	token  json.RawMessage // for progress, if the client wants it
 	// legacyTask marks a tasks/result, whose messages name the task.
 	legacyTask bool
-	// attended is set if the request is being kept alive already, with meter.
-	attended bool
-	meter    *bridge.Meter
-	// welcome is set if the request came before any shutdown, whose beginning may then end it.
+	// keptAlive is set if the request is being kept alive already, with meter.
+	keptAlive bool
+	meter     *bridge.ProgressMeter
+	// beforeShutdown is set if the request came before any shutdown, whose beginning may then end it.
 	// hasID marks one that can simply be made again, on another process.
-	welcome, hasID bool
+	beforeShutdown, hasID bool
 	// guest is who the caller is, if it came by the task's key or by a former session.
 	guest string
 	// maker is set if the request made the task, and mustAnswer if it is the call itself,
@@ -86,7 +87,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	for _, stage := range []context.Context{w.conn.Closing(), w.life.Accepting, w.life.Alive} {
 		defer context.AfterFunc(stage, watcher.Woken.Raise)()
 	}
-	if !w.attended {
+	if !w.keptAlive {
 		defer w.keepAlive(ctx, t.ID)()
 	}
 	defer func() {
@@ -98,7 +99,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	w.status = t.Status
 	for first, stale := true, watched; ; first = false {
 		released := w.released(t.ID)
-		if w.endsWith(w.conn) { // the caller could not come back, so it stays for as long as there is hope
+		if w.tasksEndWith(w.conn) { // the caller could not come back, so it stays for as long as there is hope
 			timeUp = time.Now().Add(task.MaxDuration)
 		}
 		if !first && task.Reached(timeUp, time.Now()) {
@@ -125,7 +126,8 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 				return t, err
 			}
 		}
-		if w.lookAtOthers(ctx, stale) || released || w.returned != nil || !async.Sleep(ctx, min(time.Until(timeUp), repo.RecheckInterval), watcher.Woken) {
+		over := w.lookAtOthers(ctx, stale) || released || w.returned != nil
+		if over || !async.Sleep(ctx, min(time.Until(timeUp), repo.RecheckInterval), watcher.Woken) {
 			return t, ctx.Err()
 		}
 		if stale = watcher.Changed(); len(stale) == 0 {
@@ -140,7 +142,8 @@ func (w *longPoll) lookAtOthers(ctx context.Context, ids []string) bool {
 		if !slices.Contains(ids, before.ID) {
 			continue
 		}
-		if t, err := w.repo.Read(ctx, before.ID); err == nil && (t.Ended() || t.Status == mcp.TaskStatusInputRequired && t.Status != before.Status) {
+		t, err := w.repo.LoadShared(ctx, before.ID)
+		if err == nil && (t.Ended() || t.Status == mcp.TaskStatusInputRequired && t.Status != before.Status) {
 			w.finishedOther = t
 			return true
 		}
@@ -154,9 +157,9 @@ func (w *longPoll) released(id string) bool {
 	switch {
 	case w.life.Alive.Err() != nil:
 		return true
-	case w.conn.Closing().Err() == nil && (!w.welcome || !w.life.Stopping()):
+	case w.conn.Closing().Err() == nil && (!w.beforeShutdown || !w.life.Stopping()):
 		return false
-	case w.hasID && !w.repo.Alone():
+	case w.hasID && !w.repo.TasksDieHere():
 		return true
 	}
 	return !w.runner.Keeps(id)
@@ -164,7 +167,7 @@ func (w *longPoll) released(id string) bool {
 
 // keepAlive begins to show that the request is alive.
 func (w *longPoll) keepAlive(ctx context.Context, id string) (stop func()) {
-	w.meter = bridge.NewMeter(w.token)
+	w.meter = bridge.NewProgressMeter(w.token)
 	if first := w.sendingCall(ctx, id); first != nil && bytes.Equal(first.notifier.token, w.token) {
 		w.meter = first.meter
 	}
@@ -206,7 +209,7 @@ func answerable(t *task.Task, client wire.Client) (open map[string]openQuestion)
 	for key, stored := range t.Requests() {
 		q := openQuestion{stored: stored}
 		if json.Unmarshal(stored, &q.request) == nil && wire.MissingCapability(q.request, client.Capabilities) == "" {
-			async.Put(&open, key, q)
+			lazymap.Put(&open, key, q)
 		}
 	}
 	return open
@@ -235,17 +238,17 @@ func (w *longPoll) relayQuestions(ctx context.Context, t *task.Task) error {
 		switch {
 		case w.asked[key]:
 		case w.client.Modern():
-			async.Put(&w.returned, key, q.request)
-		case w.admitGuest(ctx, t.ID):
-			async.Put(&w.asked, key, w.send(ctx, t, key, q))
+			lazymap.Put(&w.returned, key, q.request)
+		case w.noteGuest(ctx, t.ID):
+			lazymap.Put(&w.asked, key, w.send(ctx, t, key, q))
 		}
 	}
 	return nil
 }
 
-// admitGuest lets a guest answer, whose response will not carry the task's key. It
+// noteGuest lets a guest answer, whose response will not carry the task's key. It
 // reports false if that could not be stored.
-func (w *longPoll) admitGuest(ctx context.Context, id string) bool {
+func (w *longPoll) noteGuest(ctx context.Context, id string) bool {
 	return w.guest == "" || w.noteCallers(ctx, id, func(c *task.Callers) { c.Guest = w.guest }) == nil
 }
 

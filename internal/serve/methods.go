@@ -49,9 +49,9 @@ func (m methods) find(req *bridge.Request) methodFunc {
 	return nil
 }
 
-// admitted calls method for a request that the server's own checks let through, and tells the
+// answerIfAdmitted calls method for a request that the server's own checks let through, and tells the
 // server's hooks.
-func admitted(ctx context.Context, req *bridge.Request, method methodFunc) wire.Frame {
+func answerIfAdmitted(ctx context.Context, req *bridge.Request, method methodFunc) wire.Frame {
 	if err := req.Admit(ctx); err != nil {
 		return task.ForClient(err).Frame(req.ID)
 	}
@@ -64,9 +64,9 @@ func admitted(ctx context.Context, req *bridge.Request, method methodFunc) wire.
 	return reply
 }
 
-// refused is admitted for a request whose fault is already known.
-func refused(ctx context.Context, req *bridge.Request, fault error) wire.Frame {
-	return admitted(ctx, req, func(context.Context, *bridge.Request) (wire.Frame, error) { return wire.Frame{}, fault })
+// refuseIfAdmitted is admitted for a request whose fault is already known.
+func refuseIfAdmitted(ctx context.Context, req *bridge.Request, fault error) wire.Frame {
+	return answerIfAdmitted(ctx, req, func(context.Context, *bridge.Request) (wire.Frame, error) { return wire.Frame{}, fault })
 }
 
 // isBuiltinTask reports whether a request may be about a task of mcp-go's.
@@ -88,12 +88,12 @@ func (m methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, erro
 		return wire.Frame{}, err
 	}
 	m.announceEnd(t)
-	m.giveID(t) // it may have come from a list
+	m.noteIDGiven(t) // it may have come from a list
 	m.dialogs.askPoller(ctx, req, t)
 	if req.Meta.Modern {
-		m.giveOutcome(ctx, t)
+		m.noteOutcomeGiven(ctx, t)
 	} else {
-		m.giveStatus(ctx, t)
+		m.noteStatusGiven(ctx, t)
 	}
 	return wire.Result(req.ID, eraOf(req).view(t, now)...), nil
 }
@@ -101,7 +101,7 @@ func (m methods) get(ctx context.Context, req *bridge.Request) (wire.Frame, erro
 func (m methods) update(ctx context.Context, req *bridge.Request) (wire.Frame, error) {
 	t, err := m.access.target(ctx, req, OpUpdate)
 	if err == nil {
-		err = m.answers.give(ctx, t, req.Params.InputResponses)
+		err = m.answers.deliver(ctx, t, req.Params.InputResponses)
 	}
 	return wire.Result(req.ID, wire.EmptyResult(wire.ResultMeta{ServerInfo: m.config.Bridge.Info})), err
 }
@@ -136,7 +136,7 @@ func (m methods) result(ctx context.Context, req *bridge.Request) (wire.Frame, e
 	if !t.Ended() {
 		return wire.Frame{}, task.ErrShuttingDown
 	}
-	m.giveOutcome(ctx, t)
+	m.noteOutcomeGiven(ctx, t)
 	related := wire.Encode(wire.RelatedTo(t.ID))
 	return outcomeFrame(req.ID, t, func(stored []byte) [][]byte { return wire.ToolResult(stored, false, related) }), nil
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -116,7 +116,7 @@ func (o *notifier) forward(taskID string, n mcp.JSONRPCNotification) {
 		_ = o.server.SendNotificationToClient(o.ctx, n.Method, n.Params.AdditionalFields) // best effort, as in a plain call
 	case o.legacyTask:
 		n.Params.Meta = maps.Clone(n.Params.Meta)
-		async.Put(&n.Params.Meta, mcp.RelatedTaskMetaKey, any(wire.RelatedTask{TaskID: taskID}))
+		lazymap.Put(&n.Params.Meta, mcp.RelatedTaskMetaKey, any(wire.RelatedTask{TaskID: taskID}))
 		o.feed.Send(n)
 	}
 }

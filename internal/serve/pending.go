@@ -28,7 +28,7 @@ type pendingCall struct {
 	attempt  *runner.Attempt // only the request's goroutine may use it
 	notifier *notifier
 	conn     *bridge.Conn
-	meter    *bridge.Meter // nil without a progress token
+	meter    *bridge.ProgressMeter // nil without a progress token
 	tool     *mcp.Tool
 	plan     plan
 	policy   runner.Policy
@@ -36,8 +36,8 @@ type pendingCall struct {
 	client   wire.Client
 	params   json.RawMessage
 	began    time.Time
-	// welcome is set if the call came before any shutdown, which it may then outlive.
-	welcome bool
+	// beforeShutdown is set if the call came before any shutdown, which it may then outlive.
+	beforeShutdown bool
 	// unidentified is why the caller has no owner, if that is a fault.
 	unidentified error
 
@@ -66,9 +66,9 @@ type pendingCall struct {
 // through. Until then it is zero, so that no call joins or is queued before its checks.
 type admittedCall struct {
 	ctx context.Context // as the handler got it
-	// joinKey and joinCall are those of its record, and lacks that of its task.Call.
+	// joinKey and joinCall go into its record, and missingArguments into its task.StoredCall.
 	joinKey, joinCall string
-	lacks             []string
+	missingArguments  []string
 	brief             string
 }
 
@@ -82,7 +82,7 @@ func (c *pendingCall) await(ctx context.Context) {
 	defer timer.Stop()
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
 		overdue = timer.C
-		if c.policy.Resumable && !c.repo.Alone() { // another process can go on with it
+		if c.policy.Resumable && !c.repo.TasksDieHere() { // another process can go on with it
 			shutdown, closing = c.life.Accepting.Done(), c.conn.Closing().Done()
 		}
 	}
@@ -91,28 +91,29 @@ func (c *pendingCall) await(ctx context.Context) {
 		case <-c.decided:
 			return
 		case <-overdue:
-			c.promote(a)
+			c.becomeTask(a)
 			if gone != nil && !c.hopeless.Load() { // without an ID in time, the host's timeout would cancel the work
 				timer.Reset(async.Pause(time.Second/4, 5*time.Second, tries))
 				tries++
 			}
 		case <-shutdown:
 			shutdown = nil
-			c.promote(a)
+			c.becomeTask(a)
 		case <-closing:
 			closing = nil
-			c.promote(a)
+			c.becomeTask(a)
 		case <-gone:
-			if gone = nil; overdue != nil && c.outlivesConn() {
-				c.promote(a)
+			gone = nil
+			if overdue != nil && c.outlivesConn() {
+				c.becomeTask(a)
 			}
-			a.Abandon()
+			a.CancelPlainCall()
 		}
 	}
 }
 
-// promote makes the call a task, now or once it is admitted. If that fails, the handler carries on.
-func (c *pendingCall) promote(a *runner.Attempt) {
+// becomeTask makes the call a task, now or once it is admitted. If that fails, the handler carries on.
+func (c *pendingCall) becomeTask(a *runner.Attempt) {
 	c.mu.Lock()
 	admitted := c.admitted.ctx
 	c.overdue = true
@@ -130,7 +131,7 @@ func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.C
 		admitted.brief = brief(req.GetArguments())
 	}
 	if c.policy.Resumable {
-		admitted.lacks = bridge.MissingArguments(c.tool, req.GetArguments())
+		admitted.missingArguments = bridge.MissingArguments(c.tool, req.GetArguments())
 	}
 	c.mu.Lock()
 	due := c.overdue || c.plan.storeAfter == 0
@@ -154,21 +155,21 @@ func (c *pendingCall) Admitted(ctx context.Context, a *runner.Attempt, req mcp.C
 // Returned implements [runner.Caller]. A quick call becomes a task if its caller could read its output in no other way.
 func (c *pendingCall) Returned(a *runner.Attempt, outputBytes int64) {
 	if c.client.Tasks && outputBytes > 0 || !c.fallback.Off && outputBytes > surelyShownBytes {
-		c.promote(a)
+		c.becomeTask(a)
 	}
 }
 
-func (c *pendingCall) known() admittedCall {
+func (c *pendingCall) admittedAs() admittedCall {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.admitted
 }
 
-func (c *pendingCall) joinable() bool { return c.known().joinKey != "" }
+func (c *pendingCall) joinable() bool { return c.admittedAs().joinKey != "" }
 
 // Create implements [runner.Caller]. Its error tells the client the right code if a handler returns it.
 func (c *pendingCall) Create(ctx context.Context, t task.Task, journal [][]byte, full error) (*task.Task, error) {
-	created, err := c.admission.create(ctx, c, t, journal, full)
+	created, err := c.creator.create(ctx, c, t, journal, full)
 	if err != nil && !errors.Is(err, errJoined) {
 		c.hopeless.Store(c.refusal != nil || !errors.Is(err, task.ErrUnavailable) && !errors.Is(err, driver.ErrLimit))
 		err = server.NewHandlerError(task.ForClient(err))
@@ -186,7 +187,7 @@ func (c *pendingCall) Became(t *task.Task) {
 // Answer implements [runner.Caller].
 func (c *pendingCall) Answer(response mcp.JSONRPCMessage, printed output.Part) {
 	c.response, c.printed = response, printed
-	c.admission.withdraw(c)
+	c.creator.withdraw(c)
 	close(c.decided)
 }
 
@@ -211,14 +212,14 @@ func (c *pendingCall) Progress(taskID string, done, total float64, message strin
 // stopping, so that its task is not to be cancelled. Some hosts stop one by closing its input, and
 // then the fallback can find a resumable task again.
 func (c *pendingCall) outlivesConn() bool {
-	ending := c.conn.Ending()
+	ending := c.conn.CloseReason()
 	return ending == bridge.ServerStopped || ending == bridge.InputClosed && c.policy.Resumable && c.plan.patience != task.Unlimited
 }
 
 // tooLate reports whether a shutdown keeps the call from becoming a task. One that was already
 // running still may, unless it would get a handle that leads nowhere.
 func (c *pendingCall) tooLate() bool {
-	return c.life.Alive.Err() != nil || c.life.Stopping() && !c.welcome || c.client.Tasks && c.endsWith(c.conn)
+	return c.life.Alive.Err() != nil || c.life.Stopping() && !c.beforeShutdown || c.client.Tasks && c.tasksEndWith(c.conn)
 }
 
 // task returns the one that the decided call has made or joined, or nil. Middleware has the last
@@ -235,9 +236,10 @@ func (c *pendingCall) printedNothing() bool {
 	return c.attempt != nil && c.created != nil && c.attempt.Finished() && c.attempt.Replay.Printed() == nil
 }
 
-// shed lets go of what only the request needed, since a task's attempt keeps the call.
-func (c *pendingCall) shed() {
-	if c.created = nil; !c.policy.Joins { // which may yet read them, if middleware made the task
+// releaseRequest lets go of what only the request needed, since a task's attempt keeps the call.
+func (c *pendingCall) releaseRequest() {
+	c.created = nil
+	if !c.policy.Joins { // which may yet read them, if middleware made the task
 		c.params = nil
 	}
 }

@@ -32,7 +32,8 @@ func (r *outputResource) attach() {
 			return next(ctx, req)
 		}
 	})(mcpServer)
-	if r.attached.Store(true); r.config.Tools.Any() {
+	r.attached.Store(true)
+	if r.config.Tools.Any() {
 		r.offer()
 	}
 }

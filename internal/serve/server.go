@@ -7,10 +7,13 @@
 //
 //	calls.go      finds the tool, and has decide.go say what the call is to become
 //	pending.go    is the request while a runner.Attempt runs the handler
-//	admission.go  stores the task when it is time, or joins an earlier one
+//	creator.go    stores the task when it is time, or joins an earlier one
 //	longpoll.go   keeps the request open, if its caller cannot take a handle
 //	eras.go       puts the task or its outcome in the words of the caller's protocol
-//	fallback.go   or else tells a model how to go on
+//	fallback.go   or else tells a model how to go on, in the words of advice.go
+//
+// The model then calls wait_for_task. That is an ordinary tool of the server, which mcp-go runs, and
+// its handler in fallback_tools.go is a long poll too.
 package serve
 
 import (
@@ -54,22 +57,23 @@ type Server struct {
 	limits  *task.Limits
 	runner  *runner.Runner
 
-	access    access
-	admission *admission
-	answers   answers
-	dialogs   *dialogs
-	fallback  fallback
-	resource  *outputResource
-	waiting   *waitingRequests
+	access   access
+	creator  *creator
+	answers  answers
+	dialogs  *dialogs
+	fallback fallback
+	resource *outputResource
+	waiting  *waitingRequests
 }
 
 // New returns a server, and makes it the handler of its bridge.
 func New(c Config) *Server {
 	s := &Server{repo: c.Runner.Repo, life: c.Runner.Life, monitor: c.Runner.Monitor, config: c, limits: c.Runner.Limits, runner: c.Runner}
 	s.access, s.answers, s.fallback = access{s}, answers{s}, fallback{s, c.Fallback}
-	s.admission, s.dialogs, s.resource = &admission{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
+	s.creator, s.dialogs, s.resource = &creator{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
-	if c.Bridge.Handler = s; !c.Fallback.Off {
+	c.Bridge.Handler = s
+	if !c.Fallback.Off {
 		c.Bridge.Fallback = bridge.NewFallbackTools(c.Bridge, s.fallback.tools()...)
 	}
 	return s
@@ -105,7 +109,7 @@ func (s *Server) Serve(ctx context.Context, req *bridge.Request) (reply wire.Fra
 	ctx, done := m.observe(ctx, req)
 	reply.Code = mcp.INTERNAL_ERROR // stands if there is a panic
 	defer func() { done(reply.Code) }()
-	return admitted(ctx, req, method), true
+	return answerIfAdmitted(ctx, req, method), true
 }
 
 // ServePoll implements [bridge.Handler]. A poll that fails is observed on the normal path, and a
@@ -113,7 +117,7 @@ func (s *Server) Serve(ctx context.Context, req *bridge.Request) (reply wire.Fra
 func (s *Server) ServePoll(ctx context.Context, req *bridge.Request) (reply wire.Frame, ok bool) {
 	defer func() { _ = recover() }()
 	m, began := methods{s}, time.Now()
-	if reply = admitted(ctx, req, m.get); reply.Code == 0 {
+	if reply = answerIfAdmitted(ctx, req, m.get); reply.Code == 0 {
 		_, done := m.observeSince(ctx, req, began)
 		done(0)
 	}
@@ -128,7 +132,7 @@ func (s *Server) IsTaskTool(tool *mcp.Tool) bool {
 
 // NamesTask implements [bridge.Handler].
 func (s *Server) NamesTask(ctx context.Context, conn *bridge.Conn, req *mcp.CallToolRequest) bool {
-	_, _, err := toolCall{s.fallback, conn, *req}.task(ctx, OpGet)
+	_, _, err := fallbackCall{s.fallback, conn, *req}.task(ctx, OpGet)
 	return err == nil
 }
 
@@ -156,7 +160,7 @@ func (s *Server) FirstRequest() {
 func (s *Server) GetForCaller(ctx context.Context, id string) (*task.Task, error) {
 	t, err := s.forCaller(ctx, id)
 	if err == nil {
-		s.giveOutcome(ctx, t)
+		s.noteOutcomeGiven(ctx, t)
 	}
 	return t, err
 }
@@ -173,10 +177,10 @@ func (s *Server) forCaller(ctx context.Context, id string) (*task.Task, error) {
 	return t, err
 }
 
-// endsWith reports whether the tasks are about to go with the server behind conn, so that an ID
+// tasksEndWith reports whether the tasks are about to go with the server behind conn, so that an ID
 // would lead nowhere.
-func (s *Server) endsWith(conn *bridge.Conn) bool {
-	return (s.life.Stopping() || conn.Closing().Err() != nil) && s.repo.Alone()
+func (s *Server) tasksEndWith(conn *bridge.Conn) bool {
+	return (s.life.Stopping() || conn.Closing().Err() != nil) && s.repo.TasksDieHere()
 }
 
 // firstCall returns the call that made a task, if its attempt runs here.

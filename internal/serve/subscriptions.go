@@ -29,16 +29,16 @@ func subscribe(ctx context.Context, ss *Server, req *bridge.Request) (wire.Frame
 	var ids []string
 	switch {
 	case !req.Meta.Declares:
-		return refused(ctx, req, wire.ErrExtensionRequired), true
+		return refuseIfAdmitted(ctx, req, wire.ErrExtensionRequired), true
 	case json.Unmarshal(filter.TaskIDs, &ids) != nil:
-		return refused(ctx, req, wire.InvalidParams("taskIds must be a list of strings")), true
+		return refuseIfAdmitted(ctx, req, wire.InvalidParams("taskIds must be a list of strings")), true
 	case len(ids) > ss.limits.SubscribedTasks:
-		return refused(ctx, req, wire.InvalidParams("taskIds has %d IDs, and the limit is %d", len(ids), ss.limits.SubscribedTasks)), true
+		return refuseIfAdmitted(ctx, req, wire.InvalidParams("taskIds has %d IDs, and the limit is %d", len(ids), ss.limits.SubscribedTasks)), true
 	}
 	owner, _ := ss.access.identify(ctx, req.Conn) // a caller that cannot be is refused its tasks
 	leave, err := ss.waiting.enter(owner, false)
 	if err != nil {
-		return refused(ctx, req, err), true
+		return refuseIfAdmitted(ctx, req, err), true
 	}
 	defer leave()
 	defer req.Conn.Waiting()()
@@ -116,7 +116,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 	for due, last := accepted, false; ; {
 		// An HTTP server that is shutting down waits for this request, so it stays only for
 		// a task whose subscriber could hear of its end in no other way.
-		if closing.Err() != nil && (!s.repo.Alone() || !slices.ContainsFunc(slices.Collect(maps.Keys(s.pushed)), s.runner.Keeps)) {
+		if closing.Err() != nil && (!s.repo.TasksDieHere() || !slices.ContainsFunc(slices.Collect(maps.Keys(s.pushed)), s.runner.Keeps)) {
 			due, last = slices.Collect(maps.Keys(s.pushed)), true
 		}
 		for _, id := range due {
@@ -157,7 +157,7 @@ func (s *subscription) push(ctx context.Context, id string) error {
 		return ctx.Err()
 	case t.Ended():
 		s.forget(id)
-		s.giveOutcome(ctx, t)
+		s.noteOutcomeGiven(ctx, t)
 	case t.Version <= last.version && !task.Reached(last.stale, now):
 		return nil
 	default:

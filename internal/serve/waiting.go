@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // waitingRequests counts each owner's requests that stay open for a task in this process;
@@ -29,7 +29,7 @@ func (w *waitingRequests) enter(owner string, entitled bool) (leave func(), err 
 	if w.byOwner[owner] >= w.limit && !entitled {
 		return nil, fmt.Errorf("%w: %d open subscriptions and waiting requests per owner", driver.ErrLimit, w.limit)
 	}
-	async.Put(&w.byOwner, owner, w.byOwner[owner]+1)
+	lazymap.Put(&w.byOwner, owner, w.byOwner[owner]+1)
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()

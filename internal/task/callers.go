@@ -17,28 +17,28 @@ const OrphanTime = 2 * time.Minute
 
 // Callers is what a task's state says of those who call for it, so that any process can serve them.
 type Callers struct {
-	// Unclaimed is set until a caller of a joinable task is given its ID, and Joined once a
+	// IDNotGiven is set until a caller of a joinable task is given its ID, and Joined once a
 	// second call has found it.
-	Unclaimed bool `json:"unclaimed,omitempty"`
-	Joined    bool `json:"joined,omitempty"`
-	// CancelAt is set by a caller that leaves an unclaimed task, and cleared by any that still
+	IDNotGiven bool `json:"unclaimed,omitempty"`
+	Joined     bool `json:"joined,omitempty"`
+	// CancelAt is set by a caller that leaves while IDNotGiven is set, and cleared by any that still
 	// waits for it or comes later.
 	CancelAt time.Time `json:"cancelAt,omitzero"`
 	// Unread is set while a repeat of the call should join the task, even if it has ended.
 	Unread bool `json:"unread,omitempty"`
 
-	// Key lets whoever has read the advice reach the task as another default owner, and Guest
+	// AccessKey lets whoever has read the advice reach the task as another default owner, and Guest
 	// is the last such owner that was sent a question, and so may answer.
-	Key   string `json:"key,omitempty"`
-	Guest string `json:"guest,omitempty"`
+	AccessKey string `json:"key,omitempty"`
+	Guest     string `json:"guest,omitempty"`
 	// Origin stands for the process that made the task of a session, and so knows that session.
 	Origin string `json:"origin,omitempty"`
 	// CutAfter is the time after which a host gave up on a wait. A user may have interrupted it, so
 	// the first time it counts only until CutUntil.
 	CutAfter time.Duration `json:"cutAfter,omitempty"`
 	CutUntil time.Time     `json:"cutUntil,omitzero"`
-	// Arguments is a digest of the call's, once it has been given a requestState.
-	Arguments string `json:"arguments,omitempty"`
+	// ArgumentsDigest is a digest of the call's, once it has been given a requestState.
+	ArgumentsDigest string `json:"arguments,omitempty"`
 	// ProgressToken is the JSON of that of a 2025-11-25 call.
 	ProgressToken json.RawMessage `json:"progressToken,omitempty"`
 }
@@ -46,7 +46,7 @@ type Callers struct {
 // callersAtEnd returns what still matters once the task has ended. A cancelled one has no result to wait for.
 func (t *Task) callersAtEnd(o Outcome) Callers {
 	unread := (t.Unread || t.JoinsByArguments()) && o.stage != driver.StageCancelled
-	return Callers{Key: t.Key, Origin: t.Origin, Arguments: t.Arguments, Unread: unread}
+	return Callers{AccessKey: t.AccessKey, Origin: t.Origin, ArgumentsDigest: t.ArgumentsDigest, Unread: unread}
 }
 
 // JoinsByArguments reports whether calls join t only until its outcome has been given.
@@ -56,7 +56,8 @@ func (t *Task) JoinsByArguments() bool { return t.JoinKey != "" && t.JoinCall ==
 func NoteCallers(edit func(c *Callers, now time.Time)) Transition {
 	return func(d *Draft) error {
 		before := d.Callers
-		if edit(&d.Callers, d.Now); reflect.DeepEqual(before, d.Callers) {
+		edit(&d.Callers, d.Now)
+		if reflect.DeepEqual(before, d.Callers) {
 			return ErrUnchanged
 		}
 		return nil
@@ -81,9 +82,9 @@ func Withdraw(d *Draft) error {
 	return End(Cancellation("server"))(d)
 }
 
-// Adopt is for a process that tries again to create a task, and finds that its earlier write had
+// RetryCreate is for a process that tries again to create a task, and finds that its earlier write had
 // landed. It brings that up to date with the new try.
-func Adopt(fresh *Task, journal [][]byte, lease time.Duration) Transition {
+func RetryCreate(fresh *Task, journal [][]byte, lease time.Duration) Transition {
 	return func(d *Draft) error {
 		if d.Phase != driver.PhaseHeld || d.Epoch != fresh.Epoch {
 			return driver.ErrNotHeld
@@ -119,8 +120,8 @@ func MarkRead(d *Draft) error {
 	return nil
 }
 
-// FreeKey lets the next call with the task's key make a task of its own.
-func FreeKey(d *Draft) error {
+// FreeJoinKey lets the next call with the task's key make a task of its own.
+func FreeJoinKey(d *Draft) error {
 	d.JoinKey, d.Quiet = "", true
 	return nil
 }

@@ -91,7 +91,7 @@ func (c Claim) TryEndFunction(d *Draft) error {
 	}
 	d.beginCleanup(d.Now.Add(c.Lease))
 	d.Cleanup.Tries++
-	d.Holder, d.Since, d.Alone = c.Process, d.Now, c.Alone
+	d.Holder, d.Since, d.TriedAlone = c.Process, d.Now, c.TriedAlone
 	return nil
 }
 
@@ -113,8 +113,8 @@ func TryAgain(pause time.Duration) Amendment {
 	}
 }
 
-// Settle ends the last try, with the reason if that failed.
-func Settle(history []byte, gaveUp string) Amendment {
+// SettleEndFunction ends the last try, with the reason if that failed.
+func SettleEndFunction(history []byte, gaveUp string) Amendment {
 	return func(d *Draft) error {
 		if d.Succeeded() {
 			d.keepOnly(history)

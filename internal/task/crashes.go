@@ -17,8 +17,8 @@ type Suspicion struct {
 	Excused int `json:"excused,omitempty"`
 	// Lived is how long it ran before it crashed.
 	Lived time.Duration `json:"lived,omitempty"`
-	// Alone is set while it runs with no other suspect in its process.
-	Alone bool `json:"alone,omitempty"`
+	// TriedAlone is set while it runs with no other suspect in its process.
+	TriedAlone bool `json:"alone,omitempty"`
 }
 
 // SlowCrash is how long an attempt may last and still be suspected of a crash that took
@@ -28,11 +28,13 @@ const SlowCrash = 5 * time.Minute
 // Level is how many crashes in a row it may have caused.
 func (s Suspicion) Level() int { return s.Crashes + s.Excused }
 
-// Watched reports whether it is worth clearing, if it outlives its earlier attempts.
-func (s Suspicion) Watched(attempts int) bool { return s.Level() >= max(min(2, attempts-1), 1) }
+// NeedsClearing reports whether it is worth clearing, if it outlives its earlier attempts.
+func (s Suspicion) NeedsClearing(attempts int) bool { return s.Level() >= max(min(2, attempts-1), 1) }
 
 // Suspect reports whether it must be tried apart from others.
-func (s Suspicion) Suspect(attempts int) bool { return s.Watched(attempts) && s.Level() >= attempts-2 }
+func (s Suspicion) Suspect(attempts int) bool {
+	return s.NeedsClearing(attempts) && s.Level() >= attempts-2
+}
 
 // TrialTime is how long it must run to be cleared.
 func (s Suspicion) TrialTime(lease time.Duration) time.Duration { return 2*s.Lived + lease/2 }
@@ -40,18 +42,18 @@ func (s Suspicion) TrialTime(lease time.Duration) time.Duration { return 2*s.Liv
 // crashed counts a lapsed lease, and reports whether that was the last that is allowed.
 func (d *Draft) crashed(attempts int, lease time.Duration, crowd bool) (guilty bool) {
 	lived := max(d.DueAt.Add(-lease).Sub(d.Entered()), 0)
-	if d.Abandoned() {
+	if d.HolderIsDead() {
 		lived = d.Now.Sub(d.Entered())
 	}
 	switch {
-	case crowd && lived > SlowCrash && !d.Alone:
+	case crowd && lived > SlowCrash && !d.TriedAlone:
 		d.Crashes, d.Excused = 0, 0
 	case d.Level() > 1: // the first crash may have come at any age, and the rest are alike
 		lived = max(lived, d.Lived)
 	}
 	d.Crashes++
-	guilty = d.Crashes >= attempts && (d.Alone || attempts == 1)
-	d.Lived, d.Alone = lived, false
+	guilty = d.Crashes >= attempts && (d.TriedAlone || attempts == 1)
+	d.Lived, d.TriedAlone = lived, false
 	return guilty
 }
 
@@ -79,8 +81,8 @@ func Lapse(attempts int, lease time.Duration, crowd bool) Transition {
 	}
 }
 
-// Acquit forgets the crashes that a task has outlived.
-func Acquit(d *Draft) error {
+// ClearSuspicion forgets the crashes that a task has outlived.
+func ClearSuspicion(d *Draft) error {
 	d.Suspicion, d.Quiet = Suspicion{}, true
 	return nil
 }

@@ -116,7 +116,7 @@ func (d *Draft) ready() {
 
 // wake readies a task that is parked for something that has now come.
 func (d *Draft) wake() {
-	if d.Waits() {
+	if d.parkedInWait() {
 		d.ready()
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -68,9 +68,9 @@ func (h *History) Add(e *Entry) {
 		h.push(Activity{Kind: KindStep, Name: e.Step.Name, Began: e.Step.Began, Ended: e.Step.At})
 	case e.Wait != nil:
 		w := e.Wait
-		async.Put(&h.open, cmp.Or(w.Key, w.ID), h.push(Activity{Kind: w.Kind, Name: w.Name, Began: w.Began, Until: Earliest(w.Until, w.GiveUp)}))
+		lazymap.Put(&h.open, cmp.Or(w.Key, w.ID), h.push(Activity{Kind: w.Kind, Name: w.Name, Began: w.Began, Until: Earliest(w.Until, w.GiveUp)}))
 	case e.Signal != nil:
-		async.Put(&h.untaken, e.Signal.ID, Activity{Kind: KindUntaken, Name: e.Signal.Name, Began: e.Signal.At, Ended: e.Signal.At})
+		lazymap.Put(&h.untaken, e.Signal.ID, Activity{Kind: KindUntaken, Name: e.Signal.Name, Began: e.Signal.At, Ended: e.Signal.At})
 	case e.End != nil && e.End.Kind != KindRefusal:
 		delete(h.untaken, e.End.Signal)
 		a := h.close(e.End.ID, Activity{Kind: e.End.Kind, Name: e.End.Name, Began: e.End.Began}, e.End.At)
@@ -106,7 +106,8 @@ func (h *History) close(key string, instead Activity, at time.Time) *Activity {
 		a = h.push(instead)
 	}
 	delete(h.open, key)
-	if a.Ended = at; a.Kind == KindSleep || a.Kind == KindRetry { // the task may have been queued for long after
+	a.Ended = at
+	if a.Kind == KindSleep || a.Kind == KindRetry { // the task may have been queued for long after
 		a.Ended = Earliest(at, a.Until)
 	}
 	return a
@@ -182,7 +183,7 @@ func (h *History) entry(ended time.Time, why string) []byte {
 
 // A Summary is what is left to know of a whole journal once it has been read.
 type Summary struct {
-	Call    *Call
+	Call    *StoredCall
 	History History
 	// Steps is filled only if it is not nil.
 	Steps map[string]json.RawMessage

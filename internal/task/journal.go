@@ -15,16 +15,16 @@ import (
 // An Entry is one element of a task's journal, with one field set. Its JSON, and that of
 // the types below, is a stored format.
 type Entry struct {
-	Call    *Call      `json:"call,omitempty"`
-	Step    *Step      `json:"step,omitempty"`
-	Reply   *Reply     `json:"reply,omitempty"`
-	Wait    *Wait      `json:"wait,omitempty"`
-	End     *Ending    `json:"end,omitempty"`
-	Verdict *Verdict   `json:"verdict,omitempty"`
-	Note    *Note      `json:"note,omitempty"`
-	Signal  *Signal    `json:"signal,omitempty"`
-	Attempt *Attempt   `json:"attempt,omitempty"`
-	History []Activity `json:"history,omitempty"`
+	Call    *StoredCall `json:"call,omitempty"`
+	Step    *Step       `json:"step,omitempty"`
+	Reply   *Reply      `json:"reply,omitempty"`
+	Wait    *Wait       `json:"wait,omitempty"`
+	End     *Ending     `json:"end,omitempty"`
+	Verdict *Verdict    `json:"verdict,omitempty"`
+	Note    *Note       `json:"note,omitempty"`
+	Signal  *Signal     `json:"signal,omitempty"`
+	Attempt *Attempt    `json:"attempt,omitempty"`
+	History []Activity  `json:"history,omitempty"`
 }
 
 // Key is the same for two entries only if one repeats the other, as when a write is made again
@@ -32,37 +32,61 @@ type Entry struct {
 func (e *Entry) Key() string {
 	switch {
 	case e.Call != nil:
-		return "call"
+		return CallKey
 	case e.Step != nil:
-		return "step " + e.Step.Name
+		return StepKey(e.Step.Name)
 	case e.Wait != nil:
-		return "wait " + e.Wait.ID
+		return WaitKey(e.Wait.ID)
 	case e.End != nil:
-		return "end " + e.End.ID
+		return EndKey(e.End.ID)
 	case e.Reply != nil:
-		return "reply " + e.Reply.Key
+		return ReplyKey(e.Reply.Key)
 	case e.Verdict != nil:
-		return "verdict " + e.Verdict.Of + e.Verdict.Target
+		return VerdictKey(e.Verdict.Of, e.Verdict.Target)
 	case e.Note != nil:
-		return "note " + e.Note.Key
+		return NoteKey(e.Note.Key)
 	case e.Signal != nil:
-		return "signal " + e.Signal.ID
+		return SignalKey(e.Signal.ID)
 	}
 	return ""
 }
 
-// A Call is what a later attempt needs to repeat a call, and an end function
+// CallKey is the [Entry.Key] of the call.
+const CallKey = "call"
+
+// StepKey is the [Entry.Key] of a step that succeeded.
+func StepKey(name string) string { return "step " + name }
+
+// WaitKey is the [Entry.Key] of a wait's beginning.
+func WaitKey(id string) string { return "wait " + id }
+
+// EndKey is the [Entry.Key] of an [Ending].
+func EndKey(id string) string { return "end " + id }
+
+// ReplyKey is the [Entry.Key] of the reply to a question.
+func ReplyKey(question string) string { return "reply " + question }
+
+// VerdictKey is the [Entry.Key] of a [Verdict].
+func VerdictKey(of, target string) string { return "verdict " + of + target }
+
+// NoteKey is the [Entry.Key] of a [Note].
+func NoteKey(key string) string { return "note " + key }
+
+// SignalKey is the [Entry.Key] of a signal.
+func SignalKey(id string) string { return "signal " + id }
+
+// A StoredCall is what a later attempt needs to repeat a call, and an end function
 // to restore its context.
-type Call struct {
+type StoredCall struct {
 	Params  json.RawMessage `json:"params"`
 	Client  wire.Client     `json:"client"`
 	Context []byte          `json:"context,omitempty"`
 	Trace   http.Header     `json:"trace,omitempty"`
-	// Once marks a call that is not resumable, and OnEnd one with an end function.
-	Once  bool `json:"once,omitempty"`
-	OnEnd bool `json:"onEnd,omitempty"`
-	// Lacks holds the required arguments that the call was taken without.
-	Lacks []string `json:"lacks,omitempty"`
+	// NotResumable marks a call that is not resumable, and OnEnd one with an end function.
+	NotResumable bool `json:"once,omitempty"`
+	OnEnd        bool `json:"onEnd,omitempty"`
+	// MissingArguments holds the required arguments that the call was taken without.
+	MissingArguments []string `json:"lacks,omitempty"`
 	// First is the attempt that the call began with, unless it was queued.
 	First *Attempt `json:"first,omitempty"`
 	// RerunOf is the task that this one was made from.

@@ -35,8 +35,8 @@ const (
 	Unlimited time.Duration = math.MaxInt64
 	// NoLimit is for an entry that a journal must always take.
 	NoLimit = math.MaxInt
-	// SpareTime is how long past its retention a task may stay in memory.
-	SpareTime = 23 * time.Hour
+	// ExtraRetention is how long past its retention a task may stay in memory.
+	ExtraRetention = 23 * time.Hour
 )
 
 // Quota bounds the unfinished tasks.

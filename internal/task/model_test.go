@@ -85,7 +85,7 @@ func (m *taskModel) workerMove(random *rand.Rand, now time.Time) modelMove {
 	if random.IntN(6) > 0 {
 		moves = []modelMove{
 			{"extend", Extend(modelLease), always(func() { m.leaseEnd = now.Add(modelLease) })},
-			{"step", Record([]byte("step"), true, NoLimit), always(func() { m.steps++; m.entries++; m.crashes, m.excused = 0, m.crashes+m.excused })},
+			{"step", AddEntry([]byte("step"), true, NoLimit), always(func() { m.steps++; m.entries++; m.crashes, m.excused = 0, m.crashes+m.excused })},
 			{"pose", Ask(map[string]Question{key: {Request: []byte("{}")}}, nil, &Limits{ResultBytes: 100, JournalBytes: NoLimit}), always(func() { m.open[key] = true })},
 			{"pose too much", Ask(map[string]Question{"long": {Request: []byte("{}")}}, nil, &Limits{ResultBytes: 1}), func() error { return driver.ErrLimit }},
 		}
@@ -113,7 +113,7 @@ func (m *taskModel) anyMove(random *rand.Rand, now time.Time) modelMove {
 	case n == 0:
 		return modelMove{"cancel", End(Cancellation("client")), always(func() { m.end(mcp.TaskStatusCancelled) })}
 	case n < 3:
-		return modelMove{"report", Report(Progress{Message: "busy"}), always(func() {})}
+		return modelMove{"report", ShowProgress(Progress{Message: "busy"}), always(func() {})}
 	case n < 10:
 		key := strconv.Itoa(random.IntN(3))
 		return modelMove{"answer", Answer(Reply{Key: key}, Reply{Key: "never asked"}), func() error {
@@ -125,7 +125,7 @@ func (m *taskModel) anyMove(random *rand.Rand, now time.Time) modelMove {
 			return nil
 		}}
 	case n < 20:
-		return modelMove{"claim", Claim{Lease: modelLease, Alone: true}.Take, func() error {
+		return modelMove{"claim", Claim{Lease: modelLease, TriedAlone: true}.Take, func() error {
 			switch {
 			case m.phase != driver.PhaseQueued && m.phase != driver.PhaseParked:
 				return ErrUnchanged

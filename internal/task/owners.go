@@ -29,23 +29,23 @@ func OwnerName(owner string) string {
 
 // OwnerNamed undoes OwnerName.
 func OwnerNamed(name string) string {
-	if owner, ok := strings.CutPrefix(name, defaultPrefix); ok && (owner == OwnerStdio || NeedsKey(owner)) {
+	if owner, ok := strings.CutPrefix(name, defaultPrefix); ok && (owner == OwnerStdio || NeedsAccessKey(owner)) {
 		return owner
 	}
 	return OwnerUser + name
 }
 
-// NeedsKey reports whether an owner may not outlast its host's session, so that a later one
+// NeedsAccessKey reports whether an owner may not outlast its host's session, so that a later one
 // needs the advice's key.
-func NeedsKey(owner string) bool {
+func NeedsAccessKey(owner string) bool {
 	return strings.HasPrefix(owner, OwnerSession) || strings.HasPrefix(owner, OwnerToken)
 }
 
 // AdviceKey returns the task's key, if its owner needs one. That of a task which was stored
 // without one is made from its owner.
 func (t *Task) AdviceKey() string {
-	if t.Key != "" || t.Locked != nil || !NeedsKey(t.Owner) {
-		return t.Key
+	if t.AccessKey != "" || t.Locked != nil || !NeedsAccessKey(t.Owner) {
+		return t.AccessKey
 	}
 	mac := hmac.New(sha256.New, []byte(t.Owner))
 	mac.Write([]byte(t.ID))

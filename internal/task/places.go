@@ -74,7 +74,8 @@ func SetAside(patience time.Duration) EditFunc {
 		if d.Locked == nil || !Reached(After(since, patience), d.Now) || d.Ended() && d.Place == driver.PlaceNone {
 			return ErrUnchanged
 		}
-		if d.Place = driver.PlaceNone; d.Ended() {
+		d.Place = driver.PlaceNone
+		if d.Ended() {
 			return nil
 		}
 		if d.Due(d.Now) {

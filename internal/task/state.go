@@ -14,10 +14,10 @@ type State struct {
 	RunTime   time.Duration `json:"runTime,omitempty"`
 	// Limit is that of the task's tool, as last seen.
 	Limit PlaceLimit `json:"limit,omitzero"`
-	// Spare marks a task that is kept for SpareTime past its retention while there is room.
-	Spare bool `json:"spare,omitempty"`
-	// Lead is how long the call had run when it became a task, in whole seconds.
-	Lead time.Duration `json:"lead,omitempty"`
+	// KeptLonger marks a task that is kept for ExtraRetention past its retention while there is room.
+	KeptLonger bool `json:"spare,omitempty"`
+	// RanBefore is how long the call had run when it became a task, in whole seconds.
+	RanBefore time.Duration `json:"lead,omitempty"`
 
 	// Brief is the beginning of the call's arguments, by which a model tells its tasks apart.
 	Brief string `json:"brief,omitempty"`

@@ -18,6 +18,10 @@
 // bookkeeping that is left, such as that of its end function.
 //
 // Beside the record is a journal of [Entry] values, which hold all that a handler has learned.
+//
+// The JSON of the state and the journal has had three formats, and each still opens. The first had
+// only calls, steps and replies. The second added waits, endings, signals and attempts. The third,
+// which is written now, also has the decision after each failure, verdicts and notes.
 package task
 
 import (
@@ -26,7 +30,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 )
 
 // A Task is a task at one moment. Those who share one treat it as read-only.
@@ -38,7 +42,7 @@ type Task struct {
 	Locked error
 }
 
-// Ended reports whether the task has.
+// Ended reports whether the task has ended.
 func (t *Task) Ended() bool { return t.Phase == driver.PhaseEnded }
 
 // Succeeded reports whether it has ended with a result that is no tool error.
@@ -47,11 +51,11 @@ func (t *Task) Succeeded() bool { return t.Stage == driver.StageSucceeded }
 // Due reports whether it needs attention.
 func (t *Task) Due(now time.Time) bool { return Reached(t.DueAt, now) }
 
-// Abandoned reports whether the store has proof that its holder is dead.
-func (t *Task) Abandoned() bool { return t.Phase == driver.PhaseHeld && !t.DueAt.After(t.CreatedAt) }
+// HolderIsDead reports whether the store has proof that its holder is dead.
+func (t *Task) HolderIsDead() bool { return t.Phase == driver.PhaseHeld && !t.DueAt.After(t.CreatedAt) }
 
-// Waits reports whether it is parked for a time, a signal or an answer.
-func (t *Task) Waits() bool {
+// parkedInWait reports whether it is parked for a time, a signal or an answer.
+func (t *Task) parkedInWait() bool {
 	return t.Phase == driver.PhaseParked && (t.Stage == driver.StageAsleep || t.Stage == driver.StageWaiting)
 }
 
@@ -67,7 +71,7 @@ func (t *Task) Entered() time.Time {
 }
 
 // Age is how long ago its call began.
-func (t *Task) Age(now time.Time) time.Duration { return t.Lead + max(now.Sub(t.CreatedAt), 0) }
+func (t *Task) Age(now time.Time) time.Duration { return t.RanBefore + max(now.Sub(t.CreatedAt), 0) }
 
 // StatusMessage is the handler's own message, followed by why the task is not getting on.
 func (t *Task) StatusMessage() string {
@@ -138,7 +142,7 @@ func (t *Task) PollInterval(now time.Time) time.Duration {
 // Requests returns the open questions as a client gets them, by key.
 func (t *Task) Requests() (requests map[string]json.RawMessage) {
 	for key, q := range t.Questions {
-		async.Put(&requests, key, q.Request)
+		lazymap.Put(&requests, key, q.Request)
 	}
 	return requests
 }

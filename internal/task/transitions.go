@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/mcptasks/mcptasks/driver"
-	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -48,8 +48,8 @@ type Claim struct {
 	Lease   time.Duration
 	// Limit is that of the task's tool now.
 	Limit PlaceLimit
-	// Alone is set if the process tries no other suspect meanwhile.
-	Alone bool
+	// TriedAlone is set if the process tries no other suspect meanwhile.
+	TriedAlone bool
 }
 
 // Take gives a task that is ready to the process, unless its time is over or it has yet to get a place.
@@ -71,7 +71,7 @@ func (c Claim) Take(d *Draft) error {
 	attempt := Attempt{Process: c.Process, At: d.Now, Left: d.Left, LeftAt: d.LeftAt}
 	d.enter(driver.PhaseHeld, d.Now.Add(c.Lease))
 	d.Attempts++
-	d.Holder, d.Left, d.LeftAt, d.Alone = c.Process, "", time.Time{}, c.Alone
+	d.Holder, d.Left, d.LeftAt, d.TriedAlone = c.Process, "", time.Time{}, c.TriedAlone
 	return d.Add(NoLimit, wire.Encode(Entry{Attempt: &attempt}))
 }
 
@@ -136,7 +136,7 @@ func FallDue(d *Draft) error {
 	switch {
 	case d.Phase == driver.PhaseHeld || !d.Due(d.Now):
 		return ErrUnchanged
-	case !d.Waits() || Reached(d.Deadline(), d.Now):
+	case !d.parkedInWait() || Reached(d.Deadline(), d.Now):
 		return TimeOut(d)
 	}
 	d.ready()
@@ -172,12 +172,13 @@ func End(o Outcome) Transition {
 		d.enter(driver.PhaseEnded, time.Time{})
 		d.Status, d.Stage, d.Message, d.Outcome = o.status, o.stage, o.Message, o.body
 		d.Progress, d.Total = 0, 0
-		d.State = State{Lead: before.Lead, Brief: before.Brief, Callers: before.callersAtEnd(o), RerunOf: before.RerunOf}
+		d.State = State{RanBefore: before.RanBefore, Brief: before.Brief, Callers: before.callersAtEnd(o), RerunOf: before.RerunOf}
 		if !d.Succeeded() { // for its timeline
 			d.Doing, d.Left, d.LeftAt = stepsIn(before.Doing), before.Left, before.LeftAt
 		}
-		if d.ExpiresAt = d.retainedUntil(d.Now); before.Spare {
-			d.ExpiresAt = After(d.ExpiresAt, SpareTime)
+		d.ExpiresAt = d.retainedUntil(d.Now)
+		if before.KeptLonger {
+			d.ExpiresAt = After(d.ExpiresAt, ExtraRetention)
 		}
 		if d.Owed || d.Place == driver.PlaceTaken {
 			d.beginCleanup(busyUntil)
@@ -198,17 +199,17 @@ func stepsIn(doing []Activity) []Activity {
 	return slices.DeleteFunc(slices.Clone(doing), func(a Activity) bool { return a.Kind != KindStep })
 }
 
-// Report shows progress.
-func Report(p Progress) Transition {
+// ShowProgress shows progress.
+func ShowProgress(p Progress) Transition {
 	return func(d *Draft) error {
 		d.Progress, d.Total, d.Message = p.Done, p.Total, p.Message
 		return nil
 	}
 }
 
-// Record adds an entry of the holder's to the journal. A task that got further is not
+// AddEntry adds an entry of the holder's to the journal. A task that got further is not
 // failed for the crashes before.
-func Record(entry []byte, further bool, limit int) Transition {
+func AddEntry(entry []byte, further bool, limit int) Transition {
 	return func(d *Draft) error {
 		d.HasSteps, d.Quiet = true, true
 		if further {
@@ -222,7 +223,7 @@ func Record(entry []byte, further bool, limit int) Transition {
 func Ask(questions map[string]Question, entries [][]byte, limits *Limits) Transition {
 	return func(d *Draft) error {
 		for key, q := range questions {
-			async.Put(&d.Questions, key, q)
+			lazymap.Put(&d.Questions, key, q)
 		}
 		size := 0
 		for _, q := range d.Questions {

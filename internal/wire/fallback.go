@@ -54,7 +54,8 @@ func TakeBlocks(result *mcp.CallToolResult) (output string) {
 func WithoutFallbackTools(result json.RawMessage) json.RawMessage {
 	var members map[string]json.RawMessage
 	var tools []json.RawMessage
-	if !bytes.Contains(result, []byte(FallbackMetaKey)) || json.Unmarshal(result, &members) != nil || json.Unmarshal(members["tools"], &tools) != nil {
+	if !bytes.Contains(result, []byte(FallbackMetaKey)) || json.Unmarshal(result, &members) != nil ||
+		json.Unmarshal(members["tools"], &tools) != nil {
 		return result
 	}
 	members["tools"] = Encode(slices.DeleteFunc(tools, func(encoded json.RawMessage) bool {
@@ -78,7 +79,8 @@ type Advice struct {
 }
 
 var (
-	adviceText = regexp.MustCompile(`(?s)^(?:Task \S+ did not succeed, and has been run again as task \S+ )?Task ([0-9a-f-]{36}) is (still running|waiting for input from the user) after [0-9hms]+` +
+	adviceText = regexp.MustCompile(`(?s)^(?:Task \S+ did not succeed, and has been run again as task \S+ )?` +
+		`Task ([0-9a-f-]{36}) is (still running|waiting for input from the user) after [0-9hms]+` +
 		`(?: \(progress: (.*)\))?\..* To get its result, call ([\w-]+) with (\{[^{}]*\})\.(?: To stop it, call ([\w-]+) .*)?$`)
 	pageText    = regexp.MustCompile(`^Bytes (\d+) to (\d+) of (\d+) in the output`)
 	unknownText = regexp.MustCompile(`^task not found($|\. Call [\w-]+ with the taskId of)`)

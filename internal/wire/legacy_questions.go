@@ -21,10 +21,10 @@ const IDPrefix = "mcptasks:"
 
 // An id has repeatMark before the key, in place of the colon, if the question came
 // with a request that the server ends on time, and so will come with the next too.
-// Before that, all but a question's first request have turnMark and their number.
+// Before that, all but a question's first request have countMark and their number.
 const (
 	repeatMark = "~"
-	turnMark   = "#"
+	countMark  = "#"
 )
 
 // QuestionID names a question, and is the id of the first request that asks it.
@@ -33,8 +33,8 @@ func QuestionID(taskID, key string) string { return IDPrefix + taskID + ":" + ke
 // An Asking is one request that asks a question.
 type Asking struct {
 	TaskID, Key string
-	// Turn counts the requests that have asked the same before.
-	Turn int
+	// SentBefore counts the requests that have asked the same before.
+	SentBefore int
 	// Related is set if the client knows that it has a task, and Repeats as for repeatMark.
 	Related, Repeats bool
 }
@@ -45,8 +45,8 @@ func (a Asking) QuestionID() string { return QuestionID(a.TaskID, a.Key) }
 // ID is the request's.
 func (a Asking) ID() string {
 	id := IDPrefix + a.TaskID
-	if a.Turn > 0 {
-		id += turnMark + strconv.Itoa(a.Turn)
+	if a.SentBefore > 0 {
+		id += countMark + strconv.Itoa(a.SentBefore)
 	}
 	if a.Repeats {
 		return id + repeatMark + a.Key
@@ -61,9 +61,9 @@ func ParseAsking(id string) (a Asking, ok bool) {
 	if !ours || end < 0 {
 		return Asking{}, false
 	}
-	taskID, turn, _ := strings.Cut(rest[:end], turnMark)
+	taskID, count, _ := strings.Cut(rest[:end], countMark)
 	a = Asking{TaskID: taskID, Key: rest[end+1:], Repeats: rest[end:end+1] == repeatMark}
-	a.Turn, _ = strconv.Atoi(turn) // the last line catches a bad one
+	a.SentBefore, _ = strconv.Atoi(count) // the last line catches a bad one
 	return a, IsTaskID(taskID) && a.ID() == id
 }
 

@@ -14,11 +14,11 @@ import (
 // MethodProgress is the notification that reports progress.
 const MethodProgress = "notifications/progress"
 
-// TaskIDBytes is the length of each of our task IDs.
-const TaskIDBytes = 36
+// taskIDBytes is the length of each of our task IDs.
+const taskIDBytes = 36
 
 // IsTaskID reports whether id could be one of ours. No other reaches a store.
-func IsTaskID(id string) bool { return len(id) == TaskIDBytes && uuid.Validate(id) == nil }
+func IsTaskID(id string) bool { return len(id) == taskIDBytes && uuid.Validate(id) == nil }
 
 // TaskHead is the part of a task's view that both eras share.
 type TaskHead struct {

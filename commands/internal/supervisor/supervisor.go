@@ -120,7 +120,8 @@ func (s *supervisor) run() Outcome {
 	defer s.log.drain()
 	for pause := time.Millisecond; ; pause = min(2*pause, lookInterval) {
 		wasOpen := !s.log.drained
-		if s.pass(pause); s.exit != nil {
+		s.pass(pause)
+		if s.exit != nil {
 			tree.EndLeftovers(s.Grace, s.pass)
 			return *s.exit
 		}

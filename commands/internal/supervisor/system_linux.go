@@ -107,7 +107,8 @@ func (t *Tree) search(daemons bool) (pids []int) {
 	}
 	for i := 0; i < len(found); i++ {
 		p := found[i]
-		if found, t.known[p.pid] = append(found, children[p.pid]...), p.started; !p.dead {
+		found, t.known[p.pid] = append(found, children[p.pid]...), p.started
+		if !p.dead {
 			pids = append(pids, p.pid)
 		}
 	}

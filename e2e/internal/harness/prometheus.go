@@ -54,7 +54,8 @@ alerting: {alertmanagers: [{static_configs: [{targets: [%q]}]}]}
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = dir, &log, dieWithParent()
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() {
-		if _, _ = cmd.Process.Kill(), cmd.Wait(); t.Failed() {
+		_, _ = cmd.Process.Kill(), cmd.Wait()
+		if t.Failed() {
 			t.Logf("the log of Prometheus:\n%s", &log)
 		}
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/runner"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -27,8 +28,8 @@ const (
 	usageAge = 5 * time.Second
 )
 
-// admission turns a pending call into a stored task, if its caller may have one.
-type admission struct {
+// A creator turns a pending call into a stored task, if its caller may have one.
+type creator struct {
 	*Server
 	// doubtful holds the IDs of tasks whose creation has failed, but may have landed.
 	doubtful sync.Map
@@ -45,52 +46,54 @@ type admission struct {
 var errJoined = errors.New("the call has joined an earlier one")
 
 // create is [runner.Caller.Create]. A call for which there is no room can still join.
-func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task, journal [][]byte, full error) (_ *task.Task, err error) {
+func (cr *creator) create(ctx context.Context, call *pendingCall, t task.Task, journal [][]byte, full error) (_ *task.Task, err error) {
 	defer func() {
 		if err != nil && !errors.Is(err, errJoined) && !call.refused.Swap(true) {
-			ad.monitor.Refused.Add(1)
+			cr.monitor.Refused.Add(1)
 		}
 	}()
-	defer ad.monitor.RecoverAs(func() { err = wire.ErrInternal }, "creating a task")
+	defer cr.monitor.RecoverAs(func() { err = wire.ErrInternal }, "creating a task")
 	if call.tooLate() {
 		return nil, task.ErrShuttingDown
 	}
 	if call.refusal != nil {
 		return nil, call.refusal
 	}
-	p, admitted, quota := &call.policy, call.known(), driver.Quota{}
-	if full = cmp.Or(full, ad.checkUsage(call.owner)); full == nil {
-		quota = ad.limits.Quota()
+	p, admitted, quota := &call.policy, call.admittedAs(), driver.Quota{}
+	if full = cmp.Or(full, cr.checkUsage(call.owner)); full == nil {
+		quota = cr.limits.Quota()
 	} else if admitted.joinKey == "" {
 		return nil, full
 	}
 
 	t.Owner, t.Retention, t.Owed, t.JoinKey, t.JoinCall = call.owner, p.Retention, p.OnEnd != nil, admitted.joinKey, admitted.joinCall
-	t.Resumable, t.RunTime, t.Spare, t.HasSteps, t.Brief = p.Resumable, p.RunTime, p.Spare, len(journal) > 0, admitted.brief
-	t.Lead, t.Unclaimed = time.Since(call.began).Truncate(time.Second), t.JoinKey != "" && call.plan.patience > 0
+	t.Resumable, t.RunTime, t.KeptLonger, t.HasSteps, t.Brief = p.Resumable, p.RunTime, p.KeptLonger, len(journal) > 0, admitted.brief
+	t.RanBefore, t.IDNotGiven = time.Since(call.began).Truncate(time.Second), t.JoinKey != "" && call.plan.patience > 0
 	if p.Resumable {
 		t.Limit = p.Limit
 	}
-	if task.NeedsKey(t.Owner) {
-		t.Key = rand.Text()[:20] // 100 bits
+	if task.NeedsAccessKey(t.Owner) {
+		t.AccessKey = rand.Text()[:20] // 100 bits
 	}
 	if strings.HasPrefix(t.Owner, task.OwnerSession) {
-		t.Origin = ad.access.origin()
+		t.Origin = cr.access.origin()
 	}
 	if call.notifier.legacyTask {
 		t.ProgressToken = call.notifier.token
 	}
-	saved := task.Call{Params: call.params, Client: call.client, Once: !p.Resumable, OnEnd: t.Owed, Lacks: admitted.lacks}
+	saved := task.StoredCall{
+		Params: call.params, Client: call.client, NotResumable: !p.Resumable, OnEnd: t.Owed, MissingArguments: admitted.missingArguments,
+	}
 	var lease time.Duration
 	if !call.plan.queue || admitted.ctx == nil { // middleware that asks a question needs the task held
-		lease, saved.First = ad.runner.Term.Now(), &task.Attempt{Process: ad.repo.Process, At: ad.repo.Now()}
+		lease, saved.First = cr.runner.Term.Length(), &task.Attempt{Process: cr.repo.Process, At: cr.repo.Now()}
 	}
-	begun := task.Begin(t, ad.repo.Process, lease, ad.repo.Now())
-	if err := ad.access.authorized(ctx, OpCreate, begun); err != nil {
+	begun := task.Begin(t, cr.repo.Process, lease, cr.repo.Now())
+	if err := cr.access.authorized(ctx, OpCreate, begun); err != nil {
 		return nil, err
 	}
 	if p.Resumable || t.Owed {
-		entry, err := ad.save(ctx, t.Tool, &saved)
+		entry, err := cr.save(ctx, t.Tool, &saved)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +102,7 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 	for _, entry := range journal {
 		begun.JournalBytes += len(entry)
 	}
-	created, err := ad.store(ctx, call, begun, journal, quota)
+	created, err := cr.store(ctx, call, begun, journal, quota)
 	if errors.Is(err, driver.ErrLimit) {
 		err = cmp.Or(full, err)
 	}
@@ -107,15 +110,16 @@ func (ad *admission) create(ctx context.Context, call *pendingCall, t task.Task,
 }
 
 // save completes a call with what it needs of its context, and returns its journal entry.
-func (ad *admission) save(ctx context.Context, tool string, call *task.Call) (entry []byte, err error) {
-	if call.Trace = ad.monitor.SaveTrace(ctx); ad.config.Save != nil {
-		call.Context, err = ad.config.Save(ctx)
+func (cr *creator) save(ctx context.Context, tool string, call *task.StoredCall) (entry []byte, err error) {
+	call.Trace = cr.monitor.SaveTrace(ctx)
+	if cr.config.Save != nil {
+		call.Context, err = cr.config.Save(ctx)
 	}
 	if len(call.Context) > maxSavedBytes {
 		err = fmt.Errorf("it has %d bytes, and the most is %d", len(call.Context), maxSavedBytes)
 	}
 	if err != nil {
-		ad.monitor.Logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", tool, "error", err)
+		cr.monitor.Logger.ErrorContext(ctx, "mcptasks: cannot save a call's context", "tool", tool, "error", err)
 		return nil, wire.ErrInternal
 	}
 	if entry = wire.Encode(task.Entry{Call: call}); !json.Valid(entry) { // no attempt could read it back
@@ -125,73 +129,76 @@ func (ad *admission) save(ctx context.Context, tool string, call *task.Call) (en
 }
 
 // store writes t, unless the call joins the task that has its key.
-func (ad *admission) store(ctx context.Context, call *pendingCall, t *task.Task, journal [][]byte, quota driver.Quota) (*task.Task, error) {
+func (cr *creator) store(ctx context.Context, call *pendingCall, t *task.Task, journal [][]byte, quota driver.Quota) (*task.Task, error) {
 	// Each round but the last frees the key, which another call may then take and be done with.
 	const rounds = 16
 	for range rounds {
-		stored, err := ad.repo.Create(ad.life.Alive, t, journal, quota)
+		stored, err := cr.repo.Create(cr.life.Alive, t, journal, quota)
 		if errors.Is(err, driver.ErrExists) && stored.ID == t.ID {
-			stored, err = ad.repo.Update(ad.life.Alive, t.ID, task.Adopt(t, journal, ad.runner.Term.Now()))
+			stored, err = cr.repo.Update(cr.life.Alive, t.ID, task.RetryCreate(t, journal, cr.runner.Term.Length()))
 			if err != nil && !errors.Is(err, task.ErrUnavailable) { // others have taken it for lost
 				call.refusal, err = task.ErrUnavailable, task.ErrUnavailable
 			}
 		}
 		if errors.Is(err, task.ErrUnavailable) {
 			call.doubtfulID = t.ID
-			ad.doubtful.Store(t.ID, nil)
+			cr.doubtful.Store(t.ID, nil)
 		} else if err == nil {
-			ad.doubtful.Delete(t.ID)
+			cr.doubtful.Delete(t.ID)
 		}
 		if call.refusal != nil {
-			ad.withdraw(call)
+			cr.withdraw(call)
 		}
 		if !errors.Is(err, driver.ErrExists) {
 			return stored, err
 		}
-		if call.joined, err = ad.join(ctx, t, stored); err == nil {
+		if call.joined, err = cr.join(ctx, t, stored); err == nil {
 			call.refusal = errJoined
 			return nil, errJoined
 		}
-		if call.joined = nil; !errors.Is(err, errKeyFreed) && !errors.Is(err, driver.ErrNotFound) {
+		call.joined = nil
+		if !errors.Is(err, errJoinKeyFreed) && !errors.Is(err, driver.ErrNotFound) {
 			return nil, err
 		}
 	}
 	return nil, fmt.Errorf("%w: %d tasks for the same call came and went; try again", driver.ErrLimit, rounds)
 }
 
-// errKeyFreed says that the task which had a key may no longer be joined.
-var errKeyFreed = errors.New("the key is free again")
+// errJoinKeyFreed says that the task which had a key may no longer be joined.
+var errJoinKeyFreed = errors.New("the key is free again")
 
 // join returns the task that the call which would have made t is to follow: first, which has its
 // key, or the last rerun of that.
-func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task, error) {
-	alive := ad.life.Alive
-	if _, doubted := ad.doubtful.Load(first.ID); doubted { // nobody runs it
-		if _, err := ad.repo.Update(alive, first.ID, task.Transition(task.Withdraw)); err == nil {
-			return nil, errKeyFreed
+func (cr *creator) join(ctx context.Context, t, first *task.Task) (*task.Task, error) {
+	alive := cr.life.Alive
+	if _, doubted := cr.doubtful.Load(first.ID); doubted { // nobody runs it
+		if _, err := cr.repo.Update(alive, first.ID, task.Transition(task.Withdraw)); err == nil {
+			return nil, errJoinKeyFreed
 		}
 	}
-	last, err := ad.lastRerun(alive, first)
+	last, err := cr.lastRerun(alive, first)
 	if err != nil {
 		return nil, err
 	}
 	if first.JoinsByArguments() && last.Ended() && !last.Unread {
-		_, err := ad.repo.Update(alive, first.ID, task.Amendment(task.FreeKey))
-		return nil, cmp.Or(err, errKeyFreed)
+		_, err := cr.repo.Update(alive, first.ID, task.Amendment(task.FreeJoinKey))
+		return nil, cmp.Or(err, errJoinKeyFreed)
 	}
-	if err := ad.access.authorized(ctx, OpGet, last); err != nil {
+	if err := cr.access.authorized(ctx, OpGet, last); err != nil {
 		return nil, err
 	}
 	if first.JoinCall != t.JoinCall {
 		return nil, wire.InvalidParams("an earlier call of %q had the same key and other arguments", t.Tool)
 	}
 	if last.Ended() {
-		return ad.repo.Load(alive, last.ID) // for its outcome
+		return cr.repo.Load(alive, last.ID) // for its outcome
 	}
-	latest, err := ad.repo.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) { c.Joined, c.CancelAt = true, time.Time{} }))
+	latest, err := cr.repo.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) {
+		c.Joined, c.CancelAt = true, time.Time{}
+	}))
 	switch {
 	case errors.Is(err, task.ErrEnded):
-		return nil, errKeyFreed // or not; the next round tells
+		return nil, errJoinKeyFreed // or not; the next round tells
 	case errors.Is(err, task.ErrUnchanged):
 		return latest, nil
 	}
@@ -200,20 +207,20 @@ func (ad *admission) join(ctx context.Context, t, first *task.Task) (*task.Task,
 
 // withdraw cancels the task of a call whose creation failed, in case the write has landed or does
 // soon. Nobody has its ID, so it must not be resumed.
-func (ad *admission) withdraw(call *pendingCall) {
+func (cr *creator) withdraw(call *pendingCall) {
 	id := call.doubtfulID
 	if id == "" {
 		return
 	}
 	call.doubtfulID = ""
-	ad.life.Writes.Go(func() {
-		defer ad.doubtful.Delete(id)
-		ctx, cancel := context.WithTimeout(ad.life.Accepting, repo.DoubtTime)
+	cr.life.Writes.Go(func() {
+		defer cr.doubtful.Delete(id)
+		ctx, cancel := context.WithTimeout(cr.life.Accepting, repo.DoubtTime)
 		defer cancel()
 		for failures := 0; ; failures++ {
-			_, err := ad.repo.Update(ad.life.Alive, id, task.Transition(task.Withdraw))
+			_, err := cr.repo.Update(cr.life.Alive, id, task.Transition(task.Withdraw))
 			inDoubt := errors.Is(err, task.ErrUnavailable) || errors.Is(err, driver.ErrNotFound)
-			if !inDoubt || !async.Sleep(ctx, min(async.Backoff(failures), ad.runner.Term.Base/4), nil) {
+			if !inDoubt || !async.Sleep(ctx, min(async.Backoff(failures), cr.runner.Term.Base/4), nil) {
 				return
 			}
 		}
@@ -223,56 +230,57 @@ func (ad *admission) withdraw(call *pendingCall) {
 // createEnded stores the result of a 2025-11-25 call that asked for a task and was answered before
 // its handler ran, by validation or by middleware: that era wants a task for every call that it
 // accepts. It returns the task as it began.
-func (ad *admission) createEnded(ctx context.Context, call *pendingCall) (*task.Task, error) {
+func (cr *creator) createEnded(ctx context.Context, call *pendingCall) (*task.Task, error) {
 	// Nothing is to run, so the task is neither resumed nor joined.
 	plain := &pendingCall{
-		Server: ad.Server, conn: call.conn, client: call.client, notifier: call.notifier, owner: call.owner, refusal: call.refusal, began: call.began,
-		policy: runner.Policy{Retention: call.policy.Retention, RunTime: call.policy.RunTime, Spare: call.policy.Spare},
+		Server: cr.Server, conn: call.conn, client: call.client, notifier: call.notifier,
+		owner: call.owner, refusal: call.refusal, began: call.began,
+		policy: runner.Policy{Retention: call.policy.Retention, RunTime: call.policy.RunTime, KeptLonger: call.policy.KeptLonger},
 	}
-	t, err := ad.create(ctx, plain, task.Task{Record: driver.Record{ID: uuid.NewString(), Tool: call.tool.Name}}, nil, nil)
+	t, err := cr.create(ctx, plain, task.Task{Record: driver.Record{ID: uuid.NewString(), Tool: call.tool.Name}}, nil, nil)
 	if err == nil {
-		ad.repo.Insist(t.ID, task.End(task.ResponseOutcome(call.response, ad.limits)))
+		cr.repo.UpdateEventually(t.ID, task.End(task.ResponseOutcome(call.response, cr.limits)))
 	} else {
-		ad.withdraw(plain)
+		cr.withdraw(plain)
 	}
 	return t, err
 }
 
 // checkUsage holds an owner to its limit of bytes in a database. It goes by figures that it fetches
 // in the background, so that no call waits for one, but refuses only on a fresh figure.
-func (ad *admission) checkUsage(owner string) error {
-	if owner == "" || !ad.repo.Durable() { // the memory store has a limit of its own
+func (cr *creator) checkUsage(owner string) error {
+	if owner == "" || !cr.repo.Durable() { // the memory store has a limit of its own
 		return nil
 	}
-	ad.mu.Lock()
-	if time.Since(ad.since) >= usageAge {
-		ad.since, ad.measured = time.Now(), nil
+	cr.mu.Lock()
+	if time.Since(cr.since) >= usageAge {
+		cr.since, cr.measured = time.Now(), nil
 	}
-	measured := ad.measured[owner]
-	async.Put(&ad.measured, owner, true)
-	found, over := ad.over[owner]
-	ad.mu.Unlock()
+	measured := cr.measured[owner]
+	lazymap.Put(&cr.measured, owner, true)
+	found, over := cr.over[owner]
+	cr.mu.Unlock()
 
 	if over && time.Since(found) >= usageAge {
-		over = ad.measure(owner)
+		over = cr.measure(owner)
 	} else if !measured {
-		ad.life.Loops.Go(func() { ad.measure(owner) })
+		cr.life.Loops.Go(func() { cr.measure(owner) })
 	}
 	if over {
-		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, ad.limits.OwnerBytes)
+		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, cr.limits.OwnerBytes)
 	}
 	return nil
 }
 
 // measure reports whether an owner is past its limit.
-func (ad *admission) measure(owner string) bool {
-	bytes, err := ad.repo.Usage(ad.life.Accepting, owner)
-	over := err == nil && bytes >= ad.limits.OwnerBytes // the create itself reports a store that is down
-	ad.mu.Lock()
-	defer ad.mu.Unlock()
-	delete(ad.over, owner)
+func (cr *creator) measure(owner string) bool {
+	bytes, err := cr.repo.Usage(cr.life.Accepting, owner)
+	over := err == nil && bytes >= cr.limits.OwnerBytes // the create itself reports a store that is down
+	cr.mu.Lock()
+	defer cr.mu.Unlock()
+	delete(cr.over, owner)
 	if over {
-		async.Put(&ad.over, owner, time.Now())
+		lazymap.Put(&cr.over, owner, time.Now())
 	}
 	return over
 }
