@@ -57,7 +57,7 @@ func (r *Replay) Await(ctx context.Context, name string, timeout time.Duration, 
 		}
 		return func(d *task.Draft) bool {
 			unchanged := d.Signals == counted
-			d.Signals = max(d.Signals, counted) // the first format has no count
+			d.Signals = max(d.Signals, counted) // a state that was last written in the first format has lost the count
 			return unchanged
 		}, nil
 	})

@@ -249,7 +249,8 @@ func (a *attempt) tryStep(ctx context.Context, n *node, at spot, try int) (_ pro
 		default:
 			return
 		}
-		if n.variant%2 == 0 { // it is recorded by the clock, or else with the next entry
+		// It is recorded by the clock, or else with the next entry. A task that may park must do nothing slow outside a step.
+		if n.variant%2 == 0 && a.world.ParkAfter == 0 {
 			time.Sleep(time.Second / 10)
 		}
 		err = cmp.Or(mcptasks.Sleep(context.WithoutCancel(ctx), "after the panic of "+at.inTry(try).visit(n), 0), err)

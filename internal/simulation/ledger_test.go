@@ -113,7 +113,7 @@ func (l *ledger) startClock(visit string) {
 
 func (l *ledger) lasted(visit string, atLeast time.Duration) {
 	defer l.lock()()
-	if took := time.Since(l.clocks[visit]); took < atLeast {
+	if took := time.Since(l.clocks[visit]); took < atLeast-time.Microsecond { // a store tells its time no more exactly
 		l.failf("the wait after %s was %v, not %v", visit, took, atLeast)
 	}
 }
