@@ -5,12 +5,16 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/commands"
 	"github.com/mcptasks/mcptasks/dashboard"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/mcptaskstest"
 )
 
@@ -37,3 +41,20 @@ func TestKit(t *testing.T) {
 		}
 	})
 }
+
+func TestCommand(t *testing.T) {
+	mcptaskstest.Run(t, func(t *testing.T, s *mcptaskstest.Server) {
+		task := s.Call(func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			_, err := commands.Run(ctx, "version", exec.Command("go", "version"))
+			return mcp.NewToolResultText("done"), err
+		}, nil)
+		if task.Text() != "done" || !strings.HasPrefix(task.Output(), "go version") {
+			t.Errorf("got %q after %q", task.Text(), task.Output())
+		}
+	})
+}
+
+// A wrapper is a store of the user's own.
+type wrapper struct{ driver.Store }
+
+var _ mcptasks.Store = wrapper{}
