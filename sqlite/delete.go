@@ -12,7 +12,7 @@ import (
 )
 
 // A write deletes at most deleteBatch tasks and about deleteBytes, so that others soon get their turn.
-const deleteBatch, deleteBytes = 100, batchBytes
+const deleteBatch, deleteBytes = 100, 1 << 20
 
 // Purge implements [driver.Store]. The file does not shrink: new tasks reuse the space.
 func (s *Store) Purge(ctx context.Context, limit int) (purged int, err error) {
@@ -103,7 +103,9 @@ func deleteSome(tx *transaction, budget int, query string, args ...any) (d delet
 			break
 		}
 	}
-	d.more = d.tasks < len(keys)
+	if d.more = d.tasks < len(keys); d.more {
+		tx.written += batchBytes // a full transaction is followed by a pause for other processes
+	}
 	return d, nil
 }
 
