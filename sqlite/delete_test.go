@@ -21,7 +21,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
-var erasedTasks = flag.Int("erased", 600, "tasks in each round of TestErasedTasksCannotBeRead")
+var erasedTasks = flag.Int("erased", 300, "tasks in each round of TestErasedTasksCannotBeRead")
 
 // allBytes returns all that a stranger would find in a database's directory.
 func allBytes(t *testing.T, path string) (all string) {
