@@ -82,7 +82,7 @@ const (
 
 // A Place says how a record stands to its tool's limit on tasks that run at once. For each
 // tool and owner a store knows how many records want a place and how many have taken one, in
-// whatever phase they are. Deleting a record frees its place.
+// whatever phase they are. Deleting a record frees its place, and so may its expiry.
 type Place string
 
 // The places of a [Record].

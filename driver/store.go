@@ -80,6 +80,7 @@ type Store interface {
 	// AppendOutput adds chunks to the output of their records, at most one to each. It changes
 	// no record and tells no watcher. It silently skips a chunk whose record is missing or has
 	// an Epoch more than one above the chunk's, and one whose Offset that record already has.
+	// A store that is short of room may drop a record's oldest chunks, or else the new one.
 	AppendOutput(ctx context.Context, namespace string, chunks []NewChunk) error
 
 	// Output returns a record's chunks in order, from the first that ends after an offset.

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -140,6 +141,9 @@ func newPlan(seed uint64) *plan {
 	}}
 	for range pick(d, 0, 0, 1, 2) {
 		p.EndFaults = append(p.EndFaults, pick(d, endFails, endFails, endFails, endPanics, endPanics, endCrashes, endCrashes, endCrashes, endCrashes, endHangs))
+	}
+	if p.After > 0 { // a crash would take the calls that are not tasks yet
+		p.EndFaults = slices.DeleteFunc(p.EndFaults, func(f endFault) bool { return f == endCrashes })
 	}
 	p.EndCulprit = p.After == 0 && d.oneIn(20)
 	tasks := pick(d, 1, 1, 1, 2)

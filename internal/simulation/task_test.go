@@ -148,7 +148,7 @@ func (t *task) onEnd(ctx context.Context, p *process, ended mcptasks.Task, steps
 	switch {
 	case !async.Sleep(ctx, 200*time.Millisecond, nil) || p.dead.Load() || fault == endFails:
 		return errors.New("not now")
-	case t.isCulprit() || fault == endCrashes && t.id != "":
+	case t.isCulprit() || fault == endCrashes:
 		return t.world.strike(ctx, faultOfEnd, p, nil)
 	case fault == endPanics:
 		panic("not now")
