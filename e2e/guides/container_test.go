@@ -3,6 +3,7 @@ package guides
 import (
 	"context"
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -34,7 +35,7 @@ func run(ctx context.Context, dir string, listener net.Listener) error {
 	s := server.NewMCPServer("studio", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("render"), render, mcptasks.Resumable()))
 	web := &http.Server{Handler: tasks.Handler(server.NewStreamableHTTPServer(s)), ReadHeaderTimeout: time.Minute}
-	go web.Serve(listener)
+	go func() { log.Print(web.Serve(listener)) }()
 
 	<-ctx.Done()
 	grace, cancel := context.WithTimeout(context.Background(), 7*time.Second) // ctx has ended

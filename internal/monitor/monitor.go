@@ -86,7 +86,7 @@ func (m *Monitor) WarnOnce(message string, attrs ...any) {
 	}
 }
 
-// Recover, when deferred, stops a panic and logs it.
+// Recover stops a panic and logs it, when deferred.
 func (m *Monitor) Recover(in string, attrs ...any) {
 	if p := recover(); p != nil {
 		m.logPanic(p, in, attrs)

@@ -256,7 +256,7 @@ func TestAModelThatFillsEveryArgumentGetsItsResult(t *testing.T) {
 func TestAResultsMetaKeepsItsDigitsThroughTheFallback(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		w, p := newTalkativeWorld(t)
-		w.simple("big", func(ctx context.Context) (*mcp.CallToolResult, error) {
+		w.simple("big", func(_ context.Context) (*mcp.CallToolResult, error) {
 			time.Sleep(30 * time.Second)
 			result := mcp.NewToolResultText("done")
 			result.Meta = mcp.NewMetaFromMap(obj{"cursor": int64(9007199254740995)})

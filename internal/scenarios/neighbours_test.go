@@ -293,7 +293,7 @@ func TestAWrappedStoreLosesNothing(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		f := newFleet(t, mcptasks.Concurrency(1, 0), mcptasks.JoinRepeats())
 		f.store = struct{ mcptasks.Store }{f.store}
-		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) { return text("%s", strings.Repeat("x", 2000)) }
+		f.work = func(_ context.Context) (*mcp.CallToolResult, error) { return text("%s", strings.Repeat("x", 2000)) }
 		r := f.add(ownerByToken, mcptasks.WithLimits(mcptasks.Limits{OwnerBytes: 1000}))
 		id := r.p.start("work", nil)
 		assert.Equal(t, id, r.p.start("work", nil))
