@@ -54,8 +54,9 @@ func (m *Manager) Get(ctx context.Context, id string) (Task, error) {
 }
 
 // GetForCaller is [Manager.Get] for a tool or a resource of your own, with the checks of
-// tasks/get: it returns [ErrNotFound] unless the task is that of the caller behind ctx,
-// and asks the function of [WithAuthorize]. The outcome then counts as given; see [JoinRepeats].
+// tasks/get: it returns [ErrNotFound] unless the task is that of the caller behind ctx, and asks
+// the function of [WithAuthorize]. Reading an ended task this way delivers its result, so
+// [JoinRepeats] runs the next identical call anew.
 func (m *Manager) GetForCaller(ctx context.Context, id string) (Task, error) {
 	return m.read(ctx, id, m.server.GetForCaller)
 }
@@ -265,9 +266,9 @@ func (m *Manager) edit(ctx context.Context, id string, edit task.Edit) error {
 }
 
 // Rerun makes a new task of a resumable one that failed, was cancelled or ended with a tool error,
-// for the same owner and call, and returns its ID. A task has at most one rerun, so asking again gives
-// the same ID. A rerun that fails can itself be rerun, and calls that join follow to the last for
-// as long as the first task is kept.
+// for the same owner and call, and returns its ID. A task has at most one rerun, so asking again
+// gives the same ID. A rerun that fails can itself be rerun. A call that would join the first task
+// joins its latest rerun, for as long as the first is kept.
 //
 // The new task reuses the steps, answers and signals of the old, and tries again what ended it. But if
 // the tool has an end function, which may have undone any of them, it starts from the top. A worker
@@ -277,10 +278,9 @@ func (m *Manager) Rerun(ctx context.Context, id string) (string, error) {
 	return again, task.Wrap(id, err)
 }
 
-// Delete removes a task and all that it stored, having cancelled it if it was
-// unfinished. If its end function is owed and takes more than a moment, the task is
-// hidden now and removed once that has run. After any error but [ErrNotFound], call it
-// again.
+// Delete removes a task and all that it stored, having cancelled it if it was unfinished. If its
+// [OnEnd] function has yet to finish and takes more than a moment, the task is hidden now and
+// removed afterwards. After any error but [ErrNotFound], call it again.
 func (m *Manager) Delete(ctx context.Context, id string) error {
 	return task.Wrap(id, m.admin.Delete(ctx, id))
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/mcptasks/mcptasks/internal/runner"
 )
 
-// A Client is an mcp-go client that follows tasks, on servers of either era and
-// on those that have none. Start and Initialize it as usual. A task's questions go
-// to the elicitation, sampling and roots handlers that it was built with.
+// A Client is an mcp-go client that follows tasks of protocol 2026-07-28 or 2025-11-25, and also
+// works with servers that have none. Start and Initialize it as usual. A task's questions go to
+// the elicitation, sampling and roots handlers that it was built with.
 type Client struct {
 	*client.Client
 	tasks *clientlink.Client
@@ -55,14 +55,15 @@ func (c *Client) Submit(ctx context.Context, req mcp.CallToolRequest) (Task, err
 // polling, and retries passing faults for five minutes, in a new session if the
 // server has forgotten the old. If ctx ends the task goes on.
 //
-// The error is a [*TaskError] if the task failed or was cancelled, and wraps
-// [ErrNotFound] if the server does not know it.
+// The error is a [*TaskError] if the task failed or was cancelled, and wraps [ErrNotFound] if the
+// server does not know it. A new client can wait for a saved ID only if the server sees it as the
+// same owner, and by default a new session is a new owner.
 func (c *Client) Wait(ctx context.Context, id string) (*mcp.CallToolResult, error) {
 	return resultOf(c.tasks.Wait(ctx, id))
 }
 
-// Get returns the state of a task, or an error that wraps [ErrNotFound]. In both
-// eras a tool error is a completed task whose result has IsError.
+// Get returns the state of a task, or an error that wraps [ErrNotFound]. In both protocol versions
+// a tool error is a completed task whose result has IsError.
 func (c *Client) Get(ctx context.Context, id string) (Task, error) {
 	t, err := c.tasks.Get(ctx, id)
 	return received(t), err

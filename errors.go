@@ -7,7 +7,8 @@ import (
 
 // Errors of the [Manager]'s methods. Those of the [Client] wrap the first two.
 var (
-	// ErrNotFound means that a task is unknown, has expired, or is another owner's.
+	// ErrNotFound means that a task is unknown or has expired. A Client and [Manager.GetForCaller]
+	// also get it for another owner's task.
 	ErrNotFound = driver.ErrNotFound
 	// ErrLimit is wrapped by an error that names the limit.
 	ErrLimit = driver.ErrLimit
@@ -25,9 +26,9 @@ var (
 	ErrCancelled = task.ErrCancelled
 	// ErrTimedOut means that the task used up its run time; see [Limits].
 	ErrTimedOut = task.ErrTimedOut
-	// ErrShutdown means that this process is giving the task up, because it is
-	// stopping or has lost the lease. A resumable task goes on elsewhere, so
-	// leave its external work running.
+	// ErrShutdown means that this process is giving the task up, because it is stopping or has
+	// lost the lease. A resumable task goes on elsewhere, so leave its external work running. Any
+	// other task fails, so abort its work.
 	ErrShutdown = task.ErrShutdown
 	// ErrParked means that the task only waits, and will be run again when there is
 	// something to do; see [ParkAfter]. It wraps ErrShutdown, whose advice holds.

@@ -56,6 +56,7 @@ func ExampleWithOwner() {
 	// report.pdf
 }
 
+// This guards only tasks. Check the same scope in tool middleware, for calls that do not become one.
 func ExampleWithAuthorize() {
 	s, tasks, stop := newServer(mcptasks.WithAuthorize(func(ctx context.Context, op mcptasks.Operation, task mcptasks.Task) error {
 		if !slices.Contains(accountOf(ctx).scopes, task.Tool) {

@@ -87,10 +87,9 @@ func CallerSupportsTasks(ctx context.Context) bool {
 	return a != nil && a.Client.Tasks
 }
 
-// Detach makes the call a task now, if it is not one yet. When it returns nil,
-// [TaskID] can be given to another system, and the [Manager]'s methods find the
-// task. A caller without tasks keeps waiting and notices nothing. Outside a task
-// tool Detach does nothing.
+// Detach makes the call a task now, if it is not one yet. When it returns nil, [TaskID] can be
+// given to another system, and the [Manager]'s methods find the task. A caller without tasks goes
+// on waiting as before. Outside a task tool Detach does nothing.
 func Detach(ctx context.Context) error {
 	if a := runner.From(ctx); a != nil {
 		return a.Detach(ctx)

@@ -13,8 +13,9 @@ import (
 // task never expires.
 const Unlimited time.Duration = task.Unlimited
 
-// Limits bounds what callers and handlers can use; see [WithLimits]. A field
-// left zero takes its default. No int goes above 2^30.
+// Limits bounds what callers and handlers can use; see [WithLimits]. A field left zero takes its
+// default. No int goes above 2^30. The limits for one owner do not apply to tasks that have no
+// owner.
 type Limits struct {
 	// Retention is how long a task stays readable after it ends. Default 7 days in a
 	// database. The memory store by default promises an hour, and keeps a task for a day
@@ -23,9 +24,9 @@ type Limits struct {
 	// ClientRetention is the most retention that a 2025-11-25 client gets by
 	// asking for a ttl; the least is 1 s. Default 24 h, or Retention if that is longer.
 	ClientRetention time.Duration
-	// RunTime is how long a task may be unfinished before it fails and its
-	// handler's context ends with [ErrTimedOut]. It also bounds a call that never
-	// becomes a task, unless its tool is only promoted. Default 24 h.
+	// RunTime is how long a task may be unfinished before it fails and its handler's context ends
+	// with [ErrTimedOut]. Time spent waiting or parked counts too. It also bounds a call that
+	// never becomes a task, unless only [WithPromotion] makes its tool a task tool. Default 24 h.
 	RunTime time.Duration
 	// InputWait is how long a question waits before the asking call returns
 	// [ErrNoAnswer]. Default 1 h.
@@ -34,7 +35,7 @@ type Limits struct {
 	// Unfinished is the most tasks that have not ended, over all replicas. Past
 	// it a new task is refused. Default 10,000.
 	Unfinished int
-	// UnfinishedPerOwner is the same for one identified owner. Default 1,000.
+	// UnfinishedPerOwner is the same for one owner. Default 1,000.
 	UnfinishedPerOwner int
 	// Attempts is how many times in a row a resumable task's process may die, without
 	// the task getting any further, before it fails. A hand-over at shutdown does not
@@ -42,20 +43,20 @@ type Limits struct {
 	Attempts int
 	// SubscribedTasks is the most task IDs in one subscription. Default 1,000.
 	SubscribedTasks int
-	// WaitingPerOwner is the most subscriptions to tasks, and requests that wait for
-	// one, that an identified owner may have open in one process. Past it another is
-	// refused. Default twice UnfinishedPerOwner, and at least 2,000.
+	// WaitingPerOwner is the most subscriptions to tasks, and requests that wait for one, that an
+	// owner may have open in one process. Past it another is refused. Default twice
+	// UnfinishedPerOwner, and at least 2,000.
 	WaitingPerOwner int
 
-	// RequestMemory bounds the memory that the requests of running tasks take up in one
-	// process. One identified owner may take half. A request counts about twice its size if
-	// it is text, and 46 times if it is [{"a":1},…]. Past the limit a new task is refused.
-	// A resumed task counts too, but is never refused. The default and the most is 1 GiB.
+	// RequestMemory bounds the memory that the requests of running tasks take up in one process.
+	// One owner may take half. A request counts about twice its size if it is text, and 46 times
+	// if it is [{"a":1},…]. Past the limit a new task is refused. A resumed task counts too, but
+	// is never refused. The default and the most is 1 GiB.
 	RequestMemory int
 	// AnswerBytes bounds the answers in one update. Default 1 MiB.
 	AnswerBytes int
-	// ResultBytes bounds a result, a step's value, and a task's open questions together.
-	// Each counts as its JSON, with text at its real size and not as it is escaped.
+	// ResultBytes bounds each of these: a result, a step's value, and the sum of a task's open
+	// questions. Each counts as its JSON, with text at its real size and not as it is escaped.
 	// Default 64 MiB.
 	ResultBytes int
 	// MessageBytes is where a status message is cut. Default 4 KiB.
@@ -67,8 +68,8 @@ type Limits struct {
 	// OutputBytes is how much of a task's [Output] is kept. Past it the oldest part is dropped, and
 	// readers are told how much. Default 64 MiB.
 	OutputBytes int
-	// OwnerBytes is about the most that one identified owner keeps in a database.
-	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
+	// OwnerBytes is about the most that one owner keeps in a database. Past it that owner's new
+	// tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
 }
 

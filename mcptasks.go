@@ -18,8 +18,10 @@ import (
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// A Manager runs the tasks of one MCP server. Its methods may be called
-// concurrently.
+// A Manager runs the tasks of one MCP server. Its methods may be called concurrently.
+//
+// Those that take an ID work from any process on the store, and check no owner. Pass an ID that a
+// caller gave you to [Manager.GetForCaller] first.
 type Manager struct {
 	// A Manager only builds, exposes and stops these parts. Each is a package under internal,
 	// and calls only those below it; docs/architecture.md has the picture.
@@ -107,10 +109,10 @@ func (m *Manager) Start() {
 // Tool returns a tool, for the server's AddTools, whose calls run as tasks. The
 // handler is an ordinary one, and runs inside the server's checks and middleware.
 //
-// By default a caller that has tasks gets its handle at once. Any other waits for the result, and
-// after 25 s is told the task's ID and how to wait on. [After] and [OnDetach] change the first,
-// and [WithFallback] the second. In any case a call becomes a task when its handler asks a question,
-// or calls [Detach], [Await] or [LeaveOpen].
+// By default a client that supports tasks gets the task's ID at once; [After] and [OnDetach] delay
+// that. Any other client waits for the result, and after 25 s is told to call wait_for_task, in a
+// tool error unless it is a known host; see [WithFallback]. In any case a call becomes a task when
+// its handler asks a question, or calls [Detach], [Await] or [LeaveOpen].
 //
 // A tool declared with [mcp.WithTaskSupport] is a task tool without this method.
 // If that support is required, callers without tasks are refused.

@@ -100,10 +100,9 @@ func WithWorkers(n int) Option {
 	}
 }
 
-// WithPromotion makes a call of the named tools a task once it has run for d,
-// whoever registered them. With no names it covers every tool that has no policy
-// of its own. A quicker call gets a plain result and stores nothing, unless a
-// 2025-11-25 client asked for a task.
+// WithPromotion makes a call of the named tools a task once it has run for d, whoever registered
+// them. With no names it covers every tool that is not already a task tool. A quicker call gets a
+// plain result and stores nothing, unless a 2025-11-25 client asked for a task.
 func WithPromotion(d time.Duration, tools ...string) Option {
 	return func(c *config) {
 		c.require(d >= 0, "WithPromotion needs a duration that is not negative, not %v", d)
@@ -158,10 +157,11 @@ func WithSavedContext(
 	}
 }
 
-// WithSentinels names sentinels that your errors match through an Is method, as in
-// errors.Is(apiErr, ErrDeclined). When a step fails, its error is compared with each, and the
-// answers are recorded. Without this option an answer is recorded only when the handler asks, so a
-// crash just before that loses it. The log tells you when the option is needed.
+// WithSentinels lists sentinel errors that your errors match only through an Is method, as in
+// errors.Is(apiErr, ErrDeclined). That method is not available when a step's error is replayed, so
+// whether it matches each sentinel is recorded when the step fails. Without this option a match is
+// recorded only when the handler calls errors.Is, and a crash before then loses it. A line in the
+// log says when the option is needed.
 func WithSentinels(sentinels ...error) Option {
 	return func(c *config) {
 		c.require(!slices.Contains(sentinels, nil), "WithSentinels needs errors, not nil")

@@ -24,10 +24,10 @@ func replayOf(ctx context.Context) *replay.Replay {
 	return nil
 }
 
-// Step calls do and records what comes of it under name, which must be unique
-// within the call. If an earlier attempt at the task got that far, Step returns the
-// same value or the same error without calling do. A step that a crash interrupts
-// runs again. One that failed may be tried again under its name; see also [Retry].
+// Step calls do and records what comes of it under name, which must be unique within the call. If
+// an earlier attempt at the task got that far, Step returns the same value or the same error
+// without calling do. A step that a crash interrupts runs again, so make it safe to repeat; see
+// [TaskID]. One that failed may be tried again under its name; see also [Retry].
 //
 // Give the context that do gets to any step or wait inside it: that is how a later
 // attempt knows them from those outside.
@@ -37,10 +37,10 @@ func replayOf(ctx context.Context) *replay.Replay {
 // not valid UTF-8 is an error. Unexported fields are lost, which is logged.
 //
 // In a [Resumable] tool, the error is the recorded one in every attempt. It has the same text, and
-// [errors.Is] gives the same answers; do not compare it with ==. [errors.As] finds each type of its
-// chain with its exported fields. Where that is not enough for the type's methods or for an
-// interface, the task fails and says so. A panic is recorded too, and raised again in each attempt:
-// as such an error if it was one, and otherwise as its text.
+// [errors.Is] gives the same answers; do not compare it with ==. [errors.As] finds each type of
+// its chain with its exported fields. Where that is not enough for the type's methods or for an
+// interface, the task fails and says so. A panic is recorded too, and raised again in each
+// attempt. Its value is the recorded error if it was an error, and otherwise its text.
 func Step[T any](ctx context.Context, name string, do func(context.Context) (T, error)) (T, error) {
 	return tryStep(ctx, name, Backoff{Tries: 1}, func(ctx context.Context, _ int) (T, error) { return do(ctx) })
 }
@@ -113,8 +113,8 @@ func TryNumber(ctx context.Context) int {
 // or of the restore function of [WithSavedContext]. It returns nil for nil.
 func Permanent(err error) error { return exact.Permanent(err) }
 
-// RetryAfter marks an error with the pause to make before the next try, such as one
-// that a service asked for. It returns nil for nil.
+// RetryAfter marks an error with the pause to make before the next try, such as one that a service
+// asked for. [Backoff].Max does not shorten it. It returns nil for nil.
 func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
@@ -122,9 +122,9 @@ func RetryAfter(err error, d time.Duration) error {
 	return &exact.Hint{Err: err, Delay: max(d, time.Nanosecond)}
 }
 
-// Sleep waits for d. The time to wake is recorded under name, so no restart resets
-// it, and a sleep that is over is not repeated. A loop may use one name for each
-// of its sleeps. Sleep fails with the cause if ctx ends.
+// Sleep waits for d. The time to wake is recorded under name, so no restart resets it, and a sleep
+// that is over is not repeated. Unlike a step's name, the same name may be used again, as in a
+// loop. The sleep counts towards [Limits].RunTime, and fails with [context.Cause] if ctx ends.
 func Sleep(ctx context.Context, name string, d time.Duration) error {
 	if err := task.CheckName("mcptasks: a sleep's name", name); err != nil {
 		return err
@@ -136,10 +136,10 @@ func Sleep(ctx context.Context, name string, d time.Duration) error {
 // returns its value. The call becomes a task first. A signal that came early has
 // been kept, and several of one name are returned in order, each once.
 //
-// After timeout, which may be [Unlimited], it fails with [ErrNoSignal], and if ctx
-// ends with the cause; with 0 it takes only a signal that has come already. A later
-// attempt gets the same signal or the same error. Outside a task tool no signal can
-// come, so it only waits.
+// It fails with [ErrNoSignal] after timeout, and with [context.Cause] if ctx ends. With a timeout
+// of 0 it takes only a signal that has come already. Even with [Unlimited], the task fails at
+// [Limits].RunTime, by default 24 h. A later attempt gets the same signal or the same error.
+// Outside a task tool no signal can come, so it only waits.
 func Await[T any](ctx context.Context, name string, timeout time.Duration) (value T, err error) {
 	if err := task.CheckName("mcptasks: a signal's name", name); err != nil {
 		return value, err

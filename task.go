@@ -52,8 +52,8 @@ type Stage = driver.Stage
 // The stages of an unfinished task, and then those of an ended one.
 const (
 	StageRunning  = driver.StageRunning  // a handler is at work
-	StageQueued   = driver.StageQueued   // waits for a worker, or for a place under its tool's limit
-	StageStranded = driver.StageStranded // waits for a process that has its tool, or its key
+	StageQueued   = driver.StageQueued   // waits for a worker, or until Concurrency lets it run
+	StageStranded = driver.StageStranded // waits for a process that has its tool, or its encryption key
 	StageSuspect  = driver.StageSuspect  // waits to be tried apart from others, after several crashes
 	StageAsleep   = driver.StageAsleep   // sleeps, or waits to try a step again
 	StageWaiting  = driver.StageWaiting  // waits for an answer or a signal
@@ -121,8 +121,8 @@ type Activity struct {
 	Kind ActivityKind `json:"kind"`
 	// Name is the one that the handler gave it. An attempt has that of its process.
 	Name string `json:"name"`
-	// Ended is zero while it lasts, or if the task was cut short. Until is when a
-	// wait's time is up. What an older version recorded may have no times.
+	// Ended is zero while it lasts, or if the task was cut short. Until is when a wait's time is
+	// up. The times are zero if they were not recorded.
 	Began time.Time `json:"began,omitzero"`
 	Ended time.Time `json:"ended,omitzero"`
 	Until time.Time `json:"until,omitzero"`

@@ -20,8 +20,9 @@ type toolConfig struct {
 	now func() time.Time
 }
 
-// After makes a call a task only if it is still running after d. A quicker call
-// gets a plain result and stores nothing.
+// After delays making a call a task until it has run for d. A quicker call gets a plain result and
+// stores nothing. There is no delay if a 2025-11-25 client asks for a task, or if the call may be
+// joined or must be queued; see [JoinRepeats] and [Concurrency].
 func After(d time.Duration) ToolOption {
 	if d < 0 {
 		panic(fmt.Sprintf("mcptasks: After needs a duration that is not negative, not %v", d))
@@ -29,23 +30,25 @@ func After(d time.Duration) ToolOption {
 	return func(c *toolConfig) { c.After = d }
 }
 
-// OnDetach makes a call a task only when its handler calls [Detach] or asks a
-// question through the task. Until then, an input-required result goes back on
-// the original request.
+// OnDetach is [After] with no time limit: the call becomes a task when its handler calls [Detach],
+// [Elicit], [Await] or [LeaveOpen]. A caller without tasks is still given an ID after the wait of
+// [WithFallback]. An input-required result that the handler returns before then goes back on the
+// original request.
 func OnDetach() ToolOption { return After(Unlimited) }
 
-// Resumable lets a task outlive its process. After a crash or a shutdown its
-// handler runs again from the top, here or elsewhere, and finished steps and given
-// answers are replayed. Put every effect inside a [Step].
+// Resumable lets a task outlive its process, given a store from package sqlite or postgres. After
+// a crash or a shutdown its handler runs again from the top, here or elsewhere, and finished steps
+// and answered questions return what they did before. Put every effect inside a [Step], and also
+// the clock, random numbers and any lookup that decides what happens next.
 func Resumable() ToolOption {
 	return func(c *toolConfig) { c.Resumable = true }
 }
 
-// ParkAfter lets a task of a resumable tool give up its goroutine, lease and worker
-// once its handler has done nothing but wait for d: in [Sleep], [Await], [Elicit] or
-// a pause of [Retry], and outside any step. The wait then returns [ErrParked], which
-// the handler should return, and it runs again from the top when there is something
-// to do. Work on another goroutine keeps the task from parking only if it is in a [Step].
+// ParkAfter lets a task of a resumable tool give up its goroutine, lease and worker once its
+// handler has done nothing but wait for d: in [Sleep], [Await], [Elicit] or a pause of [Retry],
+// and outside any step. The wait then returns [ErrParked], which the handler should return, and it
+// runs again from the top when there is something to do. Work on another goroutine keeps the task
+// from parking only if it is in a [Step]. [Manager.Tool] panics unless the tool is [Resumable].
 func ParkAfter(d time.Duration) ToolOption {
 	if d < 0 {
 		panic(fmt.Sprintf("mcptasks: ParkAfter needs a duration that is not negative, not %v", d))
@@ -53,12 +56,13 @@ func ParkAfter(d time.Duration) ToolOption {
 	return func(c *toolConfig) { c.ParkAfter = max(d, 10*time.Millisecond) } // time to get from one step to the next
 }
 
-// Concurrency limits how many tasks of a resumable tool run at once, over all
-// replicas: in all, and for one owner. Zero is no limit. Each call gets its handle at
-// once and is run by a worker, with no request behind it, when there is a place.
-// Owners take turns, and one owner's tasks start in order.
+// Concurrency limits how many tasks of a tool run at once over all replicas: total in all, and
+// perOwner for one owner. Zero is no limit. Every call is queued, so its handler's context has
+// only the values that [WithSavedContext] restores. A slot that comes free goes to the owner with
+// the fewest running, and one owner's tasks start in order. [Manager.Tool] panics unless the tool
+// is [Resumable].
 //
-// A task keeps its place through any restart until it ends or parks, and after a cancel until its
+// A task keeps its slot through any restart until it ends or parks, and after a cancel until its
 // handler has returned, for a minute at most.
 func Concurrency(total, perOwner int) ToolOption {
 	if total < 0 || perOwner < 0 {
@@ -90,9 +94,9 @@ func ToolLimits(limits Limits) ToolOption {
 	}
 }
 
-// FormerNames lets a tool that has been renamed resume the tasks, and run the end
-// functions, of calls made under its earlier names. Give the oldest first: calls join
-// under that one. [Concurrency] counts the tasks of each name apart.
+// FormerNames lets a tool that has been renamed resume the tasks, and run the end functions, of
+// calls made under its earlier names. Give the oldest first, since [JoinRepeats] and [JoinBy]
+// match calls by that name. [Concurrency] counts the tasks of each name apart.
 func FormerNames(names ...string) ToolOption {
 	return func(c *toolConfig) { c.FormerNames = append(c.FormerNames, names...) }
 }
@@ -110,10 +114,13 @@ func JoinRepeats() ToolOption {
 	return func(c *toolConfig) { c.Joins, c.JoinKeyOf = true, nil }
 }
 
-// JoinBy is like [JoinRepeats] for calls that have the same key, such as an order's
-// number. They join for as long as the task is kept, however it ended. A call with a
-// known key and other arguments is refused, and one whose key is empty joins nothing.
-// Key gets the call as the handler would.
+// JoinBy is like [JoinRepeats] for calls that have the same key, such as an order's number. They
+// join for as long as the task is kept, however it ended. A call with a known key and other
+// arguments is refused, and one whose key is empty joins nothing. The key function gets the same
+// request as the handler.
+//
+// Only calls of one owner join. Over HTTP, set [WithOwner] or [WithOwnerHeaders]: a 2026-07-28
+// caller has no session, so without them its calls never join.
 func JoinBy(key func(context.Context, mcp.CallToolRequest) string) ToolOption {
 	if key == nil {
 		panic("mcptasks: JoinBy needs a function, not nil")
@@ -121,9 +128,9 @@ func JoinBy(key func(context.Context, mcp.CallToolRequest) string) ToolOption {
 	return func(c *toolConfig) { c.Joins, c.JoinKeyOf = true, key }
 }
 
-// OnEnd gives a tool a function that runs at least once after each of its tasks ends,
-// however and wherever that happened, in some process that has the tool. It is the
-// place to abort a job or to send a notice, and must be safe to repeat.
+// OnEnd gives a tool an end function, which runs at least once after each of its tasks ends,
+// however and wherever that happened, in some process that has the tool. It is the place to abort
+// a job or to send a notice, and must be safe to repeat.
 //
 // It gets the task with its outcome, the JSON value of each finished [Step], and a
 // context with [TaskID], [Owner] and what [WithSavedContext] restores. It waits up to

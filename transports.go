@@ -22,9 +22,9 @@ type handlerConfig struct{ direct bool }
 // server need the adapter. Compression belongs outside it: middleware inside is
 // not shown Accept-Encoding.
 //
-// A request that waits is kept alive, and outlasts the WriteTimeout of its server,
-// which then bounds each write. Requests and streams that would hold up
-// [http.Server.Shutdown] for nothing end when that is called.
+// A request that waits is kept alive, and outlasts the WriteTimeout of its server, which then
+// bounds each write. Requests and streams that only wait are ended when [http.Server.Shutdown] is
+// called.
 //
 // Handler calls [Manager.Start].
 func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler {

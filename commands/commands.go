@@ -5,10 +5,11 @@
 // What the program prints becomes the task's [mcptasks.Output], and a cancel or a timeout ends it
 // with all that it started.
 //
-// In a [mcptasks.Resumable] tool on Unix the command starts once, and outlives the server. A small
-// process watches over it and keeps its output in files, from which the next attempt at the task
-// goes on. That process is the server's own binary, which stops short of main and of the init of
-// any package that imports os. Anywhere else, and always on Windows, the command is the server's child.
+// In a [mcptasks.Resumable] tool on Unix, with a SQLite or PostgreSQL store, the command starts
+// once and outlives the server. A supervisor process keeps its output in unencrypted files, from
+// which the next attempt on that machine goes on. The supervisor is the server's own binary, run
+// again; it never reaches main, or the init of any package that imports os. In other tools, and
+// always on Windows, the command is the server's child.
 package commands
 
 import (
@@ -41,18 +42,19 @@ const (
 // files have gone. The task starts no second copy under that name, even in a [mcptasks.Retry].
 var ErrUnknownOutcome = errors.New("the command may have run, and its outcome cannot be known")
 
-// Run runs cmd as a [mcptasks.Step] under name, and returns how it ended. An exit status other than
-// 0 is no error. The error says that the command could not be started, or that it was ended because
-// ctx was, and then wraps the cause; or it wraps [ErrUnknownOutcome]. With an error the Code is -1.
+// Run runs cmd as a [mcptasks.Step] under name, and returns how it ended. An exit status other
+// than 0 is no error. Run returns an error if the command could not start, if ctx ended, or with
+// [ErrUnknownOutcome]. If ctx ended, the error wraps its cause. With an error the Code is -1.
 //
 // The command gets SIGTERM when ctx or its task ends, and SIGKILL after cmd.WaitDelay, by default
 // 5 s. So does all that it started, and Run returns once they have gone. When the server only gives
 // a resumable task up, as at a shutdown, Run returns [mcptasks.ErrShutdown] and the command runs on.
 // What a command leaves running when it exits is ended a second later, unless it is a daemon.
 //
-// Run uses the Path, Args, Env, Dir, Stdin and WaitDelay of cmd, and does not change it. A Stdin that
-// is not a regular file is read to its end first, and may have 16 MiB. Run refuses any other field,
-// and so a command from [exec.CommandContext].
+// Run uses the Path, Args, Env, Dir, Stdin and WaitDelay of cmd, and does not change it. A Stdin
+// that is not a regular file is read to its end first, and may have at most 16 MiB. Standard
+// output and standard error both go to the task's output. Run refuses Stdout, Stderr, ExtraFiles,
+// SysProcAttr on Unix, and a command from [exec.CommandContext].
 func Run(ctx context.Context, name string, cmd *exec.Cmd) (Status, error) {
 	var t *try
 	run := func(ctx context.Context) (_ Status, err error) {

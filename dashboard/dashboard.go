@@ -18,8 +18,8 @@ import (
 // Access is what one request may do, with the tasks of every owner. The zero value
 // allows nothing.
 type Access struct {
-	// View shows the pages: IDs, tools, owners, states, reasons, times, and the names
-	// of steps, waits and questions. The other two count only with it.
+	// View shows the pages: IDs, tools, owners, states, reasons, times, and the names of steps,
+	// waits and questions. Without View, Values and Act allow nothing.
 	View bool
 	// Values shows what may hold users' data: arguments, results, steps' values,
 	// questions, output, status messages and the text of errors.

@@ -29,7 +29,7 @@ type Query struct {
 	Limit int
 }
 
-// ShortIDBytes is how much of an ID is shown where there is no room for all.
+// ShortIDBytes is the length of the ID prefix by which a store must find records; see [Query].
 const ShortIDBytes = 8
 
 // A Due says which of the records that are due a [Query] is for.

@@ -9,7 +9,8 @@ import (
 
 // A Record is a task as a [Store] keeps it.
 type Record struct {
-	// These never change. Owner is empty if the task belongs to whoever has its ID.
+	// These never change. Owner is empty if the task belongs to whoever has its ID. It is opaque,
+	// and differs from the name that the manager shows.
 	ID, Namespace, Owner, Tool string
 	CreatedAt                  time.Time
 
@@ -22,9 +23,10 @@ type Record struct {
 	Version   int64
 	UpdatedAt time.Time
 
-	// DueAt is when the record next needs a manager's attention, or zero for never. For a
-	// held record it is the end of the lease. A store that has proof of the holder's death may
-	// report it as CreatedAt, and the task is then taken over without the usual second look.
+	// DueAt is when the record next needs a manager's attention, or zero for never. For a held
+	// record it is the end of the lease. A store that has proof of the holder's death may report
+	// it as CreatedAt, and the manager then takes the task over without first giving the holder
+	// time to renew.
 	DueAt time.Time
 	// ExpiresAt is when an ended record is to be deleted, or zero for never.
 	ExpiresAt time.Time
@@ -80,9 +82,10 @@ const (
 	StageCancelled Stage = "cancelled"
 )
 
-// A Place says how a record stands to its tool's limit on tasks that run at once. For each
-// tool and owner a store knows how many records want a place and how many have taken one, in
-// whatever phase they are. Deleting a record frees its place, and so may its expiry.
+// A Place says whether a record waits for or holds one of the slots of its tool's limit on tasks
+// that run at once. For each tool and owner a store knows how many records want a place and how
+// many have taken one, in whatever phase they are. Deleting a record frees its place, and so may
+// its expiry.
 type Place string
 
 // The places of a [Record].
@@ -140,7 +143,7 @@ type Change struct {
 	DueAt          time.Time
 }
 
-// Change returns the news of r.
+// Change returns what [Store.Watch] reports for r.
 func (r *Record) Change() Change {
 	return Change{ID: r.ID, Tool: r.Tool, Phase: r.Phase, Stage: r.Stage, Place: r.Place, Epoch: r.Epoch, Version: r.Version, DueAt: r.DueAt}
 }

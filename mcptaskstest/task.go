@@ -86,7 +86,7 @@ func (task *Task) Cancel() {
 	task.must(task.Manager().Cancel(context.Background(), task.id))
 }
 
-// Skip lets time pass. A command that is running really gets up to a second of it.
+// Skip advances fake time by d. A running command gets at most one second of real time.
 func (task *Task) Skip(d time.Duration) {
 	task.site.pace.Skip(d)
 	synctest.Wait()
@@ -157,8 +157,8 @@ func (task *Task) Text() string {
 	return strings.Join(texts, "\n")
 }
 
-// Manager returns one on the task's store, such as to give to a webhook's handler. It
-// runs no tasks, and no crash touches it.
+// Manager returns a manager on the task's store, such as for a webhook's handler. It runs no
+// tasks, and no crash touches it.
 func (task *Task) Manager() *mcptasks.Manager {
 	synctest.Wait()
 	return task.site.front.tasks

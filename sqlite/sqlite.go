@@ -17,8 +17,9 @@
 // others know at once if it has died. On the BSDs, whose locks cannot make sharing
 // safe, one process at a time has the file.
 //
-// What a task holds is encrypted with a key of its own that is in the same file. That hides
-// nothing, but it lets deleting the task make every stray copy of it unreadable.
+// The file is not protected from those who can read it; for that, use [mcptasks.WithEncryption].
+// Each task has a key in the file only so that deleting the task makes stray copies of its data
+// unreadable.
 //
 // Other code in the process may read the file and those beside it. If the file or
 // its -wal or -shm file is removed or replaced, the store fails every later write.
@@ -54,11 +55,11 @@ type Store struct {
 
 var _ driver.Store = (*Store)(nil)
 
-// Open opens the file at path, whose directory must exist. It creates a missing
-// file, readable by this user only, and upgrades one that an older version of
-// this package wrote, after which that version cannot use it. It refuses any other file, or one that it cannot write,
-// and leaves it untouched. So it does with a file that a crash could part from
-// its log: one that is mounted without its directory, or has a second hard link.
+// Open opens the file at path, whose directory must exist. It creates a missing file, readable by
+// this user only, and upgrades one that an older version of this package wrote, after which that
+// version cannot use it. It refuses any other file, or one that it cannot write, and leaves it
+// untouched. It also refuses a file that is mounted without its directory or has a second hard
+// link, since a crash could separate it from its write-ahead log.
 //
 // The context covers opening only.
 func Open(ctx context.Context, path string) (*Store, error) {

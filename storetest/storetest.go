@@ -20,9 +20,9 @@ import (
 // Run checks each rule of the contract in a subtest that is named for it. It skips those of
 // Dispatch if that returns [errors.ErrUnsupported].
 //
-// Open is called once for each subtest, and returns two handles on the same empty storage, as
-// two processes would hold them. A store that cannot be shared between processes returns
-// itself twice. It must have room for 64 MiB of one owner's.
+// The open function is called once for each subtest, and returns two handles on the same empty
+// storage, as two processes would hold them. A store that cannot be shared between processes
+// returns itself twice. It must have room for 64 MiB of one owner's data.
 func Run(t *testing.T, open func(t *testing.T) (a, b driver.Store)) {
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {

@@ -20,7 +20,12 @@ import (
 
 // joinKeys returns the JoinKey and the JoinCall of a call's task, if it can be joined.
 func joinKeys(ctx context.Context, call *pendingCall, req mcp.CallToolRequest) (key, digest string) {
-	if !call.policy.Joins || !isOnePerson(call.owner) {
+	if !call.policy.Joins {
+		return "", ""
+	}
+	if !isOnePerson(call.owner) {
+		call.monitor.WarnOnce("repeated calls of "+req.Params.Name+" cannot join, since nothing says that their caller is one person; "+
+			"name callers with WithOwner or WithOwnerHeaders", "tool", req.Params.Name)
 		return "", ""
 	}
 	tool, arguments := req.Params.Name, canonicalArguments(call.params)

@@ -221,11 +221,3 @@ func (b *Browser) Screen(width, height int, scheme string) {
 	b.do("Emulation.setDeviceMetricsOverride", Args{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 	b.do("Emulation.setEmulatedMedia", Args{"features": []Args{{"name": "prefers-color-scheme", "value": scheme}}})
 }
-
-// Screenshot writes what the window shows to a PNG file.
-func (b *Browser) Screenshot(path string) {
-	b.t.Helper()
-	var image struct{ Data []byte }
-	require.NoError(b.t, b.call("Page.captureScreenshot", Args{}, &image))
-	require.NoError(b.t, os.WriteFile(path, image.Data, 0o644))
-}
