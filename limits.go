@@ -2,21 +2,20 @@ package mcptasks
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
-	"github.com/mcptasks/mcptasks/internal/wire"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
 // Unlimited lifts a time limit in [Limits]. As a task's TTL it means that the
 // task never expires.
-const Unlimited time.Duration = math.MaxInt64
+const Unlimited time.Duration = task.Unlimited
 
-// Limits bounds what callers and handlers can use; see [WithLimits]. A field
-// left zero takes its default. No int goes above 2^30.
+// Limits bounds what callers and handlers can use; see [WithLimits]. A field left zero takes its
+// default. No int goes above 2^30. The limits for one owner do not apply to tasks that have no
+// owner.
 type Limits struct {
 	// Retention is how long a task stays readable after it ends. Default 7 days in a
 	// database. The memory store by default promises an hour, and keeps a task for a day
@@ -25,9 +24,9 @@ type Limits struct {
 	// ClientRetention is the most retention that a 2025-11-25 client gets by
 	// asking for a ttl; the least is 1 s. Default 24 h, or Retention if that is longer.
 	ClientRetention time.Duration
-	// RunTime is how long a task may be unfinished before it fails and its
-	// handler's context ends with [ErrTimedOut]. It also bounds a call that never
-	// becomes a task, unless its tool is only promoted. Default 24 h.
+	// RunTime is how long a task may be unfinished before it fails and its handler's context ends
+	// with [ErrTimedOut]. Time spent waiting or parked counts too. It also bounds a call that
+	// never becomes a task, unless only [WithPromotion] makes its tool a task tool. Default 24 h.
 	RunTime time.Duration
 	// InputWait is how long a question waits before the asking call returns
 	// [ErrNoAnswer]. Default 1 h.
@@ -36,7 +35,7 @@ type Limits struct {
 	// Unfinished is the most tasks that have not ended, over all replicas. Past
 	// it a new task is refused. Default 10,000.
 	Unfinished int
-	// UnfinishedPerOwner is the same for one identified owner. Default 1,000.
+	// UnfinishedPerOwner is the same for one owner. Default 1,000.
 	UnfinishedPerOwner int
 	// Attempts is how many times in a row a resumable task's process may die, without
 	// the task getting any further, before it fails. A hand-over at shutdown does not
@@ -44,55 +43,44 @@ type Limits struct {
 	Attempts int
 	// SubscribedTasks is the most task IDs in one subscription. Default 1,000.
 	SubscribedTasks int
-	// WaitingPerOwner is the most subscriptions to tasks, and requests that wait for
-	// one, that an identified owner may have open in one process. Past it another is
-	// refused. Default twice UnfinishedPerOwner, and at least 2,000.
+	// WaitingPerOwner is the most subscriptions to tasks, and requests that wait for one, that an
+	// owner may have open in one process. Past it another is refused. Default twice
+	// UnfinishedPerOwner, and at least 2,000.
 	WaitingPerOwner int
 
-	// RequestMemory bounds the memory that the requests of running tasks take up in one
-	// process, and half of it that of one identified owner's. A request counts about twice
-	// its size if it is text, and 46 times if it is [{"a":1},…]. Past the limit a
-	// new task is refused; one that is resumed counts, but is not. Default and most 1 GiB.
+	// RequestMemory bounds the memory that the requests of running tasks take up in one process.
+	// One owner may take half. A request counts about twice its size if it is text, and 46 times
+	// if it is [{"a":1},…]. Past the limit a new task is refused. A resumed task counts too, but
+	// is never refused. The default and the most is 1 GiB.
 	RequestMemory int
 	// AnswerBytes bounds the answers in one update. Default 1 MiB.
 	AnswerBytes int
-	// ResultBytes bounds a result, a step's value, and a task's open questions together.
-	// Each counts as its JSON, with text at its real size and not as it is escaped.
+	// ResultBytes bounds each of these: a result, a step's value, and the sum of a task's open
+	// questions. Each counts as its JSON, with text at its real size and not as it is escaped.
 	// Default 64 MiB.
 	ResultBytes int
 	// MessageBytes is where a status message is cut. Default 4 KiB.
 	MessageBytes int
 	// JournalBytes bounds all that one task records: its call, steps, answers and
-	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. Default and
-	// most 1 GiB.
+	// signals. Past it a step, a wait or a signal fails with [ErrLimit]. The default
+	// and the most is 1 GiB.
 	JournalBytes int
-	// OwnerBytes is about the most that one identified owner keeps in a database.
-	// Past it that owner's new tasks are refused, and running ones go on. Default 16 GiB.
+	// OutputBytes is how much of a task's [Output] is kept. Past it the oldest part is dropped, and
+	// readers are told how much. Default 64 MiB.
+	OutputBytes int
+	// OwnerBytes is about the most that one owner keeps in a database. Past it that owner's new
+	// tasks are refused, and running ones go on. Default 16 GiB.
 	OwnerBytes int64
-
-	// spare is set if tasks are kept for spareTime more while there is room.
-	spare bool
 }
 
-const spareTime = 23 * time.Hour
-
-const defaultMessageBytes = 4 << 10
-
-// Limits that are not options.
-const (
-	maxSteps         = 10_000
-	maxQuestions     = 10_000 // in a task's life
-	maxOpenQuestions = 100
-	maxSignals       = 1_000 // in a task's life
-	maxSignalBytes   = 64 << 10
-	maxNameBytes     = wire.MaxNameBytes // an owner, a namespace, a step's name, a question's key, a progress token
-	maxSavedBytes    = 64 << 10
-	listPageSize     = 100
-	// Longer durations count as unlimited, so that no sum of times overflows.
-	maxDuration = 100 * 365 * 24 * time.Hour
-	// Larger counts and sizes are cut to this, for the same reason.
-	maxCount = 1 << 30
-)
+// WithLimits replaces the default limits by the fields of limits that are not
+// zero. It may be given once.
+func WithLimits(limits Limits) Option {
+	return func(c *config) {
+		c.require(c.limits == Limits{}, "WithLimits was given twice; put all limits in one")
+		c.limits = limits
+	}
+}
 
 func (l *Limits) applyDefaults() error {
 	return errors.Join(
@@ -104,13 +92,14 @@ func (l *Limits) applyDefaults() error {
 		defaultCount("UnfinishedPerOwner", &l.UnfinishedPerOwner, 1_000),
 		defaultCount("Attempts", &l.Attempts, 5),
 		defaultCount("SubscribedTasks", &l.SubscribedTasks, 1_000),
-		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), maxCount/2)),
+		defaultCount("WaitingPerOwner", &l.WaitingPerOwner, 2*min(max(l.UnfinishedPerOwner, 1_000), task.MaxCount/2)),
 		defaultCount("JournalBytes", &l.JournalBytes, 1<<30),
+		defaultCount("OutputBytes", &l.OutputBytes, 64<<20),
 		defaultLimit("OwnerBytes", &l.OwnerBytes, 16<<30),
 		defaultCount("RequestMemory", &l.RequestMemory, 1<<30),
 		defaultCount("AnswerBytes", &l.AnswerBytes, 1<<20),
 		defaultCount("ResultBytes", &l.ResultBytes, 64<<20),
-		defaultCount("MessageBytes", &l.MessageBytes, defaultMessageBytes),
+		defaultCount("MessageBytes", &l.MessageBytes, 4<<10),
 	)
 }
 
@@ -123,7 +112,7 @@ func defaultLimit[T int | int64 | time.Duration](name string, limit *T, fallback
 }
 
 func defaultCount(name string, limit *int, fallback int) error {
-	*limit = min(*limit, maxCount)
+	*limit = min(*limit, task.MaxCount)
 	return defaultLimit(name, limit, fallback)
 }
 
@@ -131,60 +120,8 @@ func defaultDuration(name string, limit *time.Duration, fallback time.Duration) 
 	if *limit > 0 && *limit < time.Millisecond {
 		return fmt.Errorf("the limit %s is %v, less than a millisecond; multiply by a unit such as time.Second", name, *limit)
 	}
-	if *limit > maxDuration {
+	if *limit > task.MaxDuration {
 		*limit = Unlimited
 	}
 	return defaultLimit(name, limit, fallback)
-}
-
-// after returns t plus d, or the zero time, which is never, if d is unlimited.
-func after(t time.Time, d time.Duration) time.Time {
-	if d > maxDuration {
-		return time.Time{}
-	}
-	return t.Add(d)
-}
-
-// earliest returns the sooner of two times that may be never.
-func earliest(a, b time.Time) time.Time {
-	if reached(b, a) || a.IsZero() {
-		return b
-	}
-	return a
-}
-
-// reached reports whether a time that may be never has come.
-func reached(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }
-
-// checkName accepts text that is short and that any store can keep.
-func checkName(what, name string) error {
-	if name == "" || wire.Clip(name, maxNameBytes) != name {
-		return fmt.Errorf("%s must be 1 to %d bytes of UTF-8 without NUL", what, maxNameBytes)
-	}
-	return nil
-}
-
-func (l *Limits) quota() Quota { return Quota{Total: l.Unfinished, PerOwner: l.UnfinishedPerOwner} }
-
-// retentionFor returns the retention that params.task asks for and may have, or 0.
-func (l *Limits) retentionFor(task json.RawMessage) (time.Duration, error) {
-	var params struct {
-		TTL *float64 `json:"ttl"`
-	}
-	if json.Unmarshal(task, &params) != nil {
-		return 0, wire.InvalidParams("task must be an object, and its ttl a number of milliseconds")
-	}
-	if params.TTL == nil {
-		return 0, nil
-	}
-	ms := min(max(*params.TTL, 1000), float64(maxDuration.Milliseconds()))
-	return min(time.Duration(ms)*time.Millisecond, l.ClientRetention), nil
-}
-
-// put sets a key of a map that may be nil.
-func put[V any](m *map[string]V, key string, value V) {
-	if *m == nil {
-		*m = map[string]V{}
-	}
-	(*m)[key] = value
 }

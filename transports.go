@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/server"
@@ -14,28 +13,27 @@ import (
 )
 
 // A HandlerOption configures the HTTP adapter; see [Manager.Handler].
-type HandlerOption func(*httpAdapter)
+type HandlerOption func(*handlerConfig)
 
-// httpAdapter holds the options of the HTTP adapter.
-type httpAdapter struct{ direct bool }
+type handlerConfig struct{ direct bool }
 
 // Handler is the adapter for HTTP. Next is mcp-go's Streamable HTTP server or its
 // SSE server, with or without middleware around it. Both endpoints of an SSE
 // server need the adapter. Compression belongs outside it: middleware inside is
 // not shown Accept-Encoding.
 //
-// A request that waits is kept alive, and outlasts the WriteTimeout of its server,
-// which then bounds each write. Requests and streams that would hold up
-// [http.Server.Shutdown] for nothing end when that is called.
+// A request that waits is kept alive, and outlasts the WriteTimeout of its server, which then
+// bounds each write. Requests and streams that only wait are ended when [http.Server.Shutdown] is
+// called.
 //
 // Handler calls [Manager.Start].
 func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler {
 	m.Start()
-	var a httpAdapter
+	var c handlerConfig
 	for _, opt := range opts {
-		opt(&a)
+		opt(&c)
 	}
-	return bridge.HTTP(m.life.alive, m.bridge, next, a.direct)
+	return bridge.HTTP(m.repo.Life.Alive, m.bridge, next, c.direct)
 }
 
 // WithDirectPolls lets the adapter answer polls by itself, which makes them
@@ -52,7 +50,7 @@ func (m *Manager) Handler(next http.Handler, opts ...HandlerOption) http.Handler
 // the body (a direct poll has at most 8 KiB), its restriction of protocol
 // versions, and the function given to server.WithHTTPContextFunc.
 func WithDirectPolls() HandlerOption {
-	return func(a *httpAdapter) { a.direct = true }
+	return func(c *handlerConfig) { c.direct = true }
 }
 
 // ServeStdio is the adapter for stdio, and takes the place of
@@ -62,22 +60,8 @@ func WithDirectPolls() HandlerOption {
 // Hosts kill a server soon after they signal it. So signals stay caught during that
 // Shutdown, and it stops waiting for tasks at the second one, or 1.5 s after the first.
 func (m *Manager) ServeStdio(s *server.MCPServer, opts ...server.StdioOption) error {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go catchSignals(m.life).watch(ctx, stop) // ends with serving or with Shutdown, whichever is later
-	in, out, served := os.Stdin, os.Stdout, make(chan error, 1)
-	go func() { served <- m.ListenStdio(ctx, s, in, out, opts...) }()
-	select {
-	case err := <-served:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-served:
-		return err
-	case <-time.After(signalGrace / 3): // a handler that ignores its context must not cost the others their hand-over
-		return ctx.Err()
-	}
+	in, out := os.Stdin, os.Stdout
+	return bridge.UntilSignal(m.repo.Life, func(ctx context.Context) error { return m.ListenStdio(ctx, s, in, out, opts...) })
 }
 
 // ListenStdio is like [Manager.ServeStdio] on other streams, and ends with ctx

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/dashboard"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/sqlite"
 )
 
@@ -26,9 +28,13 @@ var dashboardRetained = flag.Int("dashboard.retained", 1_000_000, "ended tasks i
 // BenchmarkDashboard reports the time of each page beside many ended tasks as a multiple
 // of that beside 10,000, taking turns between the two so that noise cancels.
 func BenchmarkDashboard(b *testing.B) {
+	var databases []string
 	for name, open := range map[string]func(*testing.B) mcptasks.Store{
-		"memory":   func(*testing.B) mcptasks.Store { return mcptasks.NewMemoryStore(1 << 40) },
-		"postgres": func(b *testing.B) mcptasks.Store { return openPostgres(b, newPostgresDatabase(b)) },
+		"memory": func(*testing.B) mcptasks.Store { return mcptasks.NewMemoryStore(1 << 40) },
+		"postgres": func(b *testing.B) mcptasks.Store {
+			databases = append(databases, newPostgresDatabase(b))
+			return openPostgres(b, databases[len(databases)-1])
+		},
 		"sqlite": func(b *testing.B) mcptasks.Store {
 			store, err := sqlite.Open(b.Context(), filepath.Join(b.TempDir(), "tasks.db"))
 			require.NoError(b, err)
@@ -37,7 +43,13 @@ func BenchmarkDashboard(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			sides := [2]http.Handler{dashboardOver(b, open(b), 10_000), dashboardOver(b, open(b), *dashboardRetained)}
+			sides := [2]http.Handler{dashboardOver(b, open(b), 10_000)}
+			early := time.Now().UTC().Add(2 * time.Second).Format(time.DateTime)
+			sides[1] = dashboardOver(b, open(b), *dashboardRetained)
+			for ; len(databases) > 0; databases = databases[1:] { // as autovacuum would have, had the tasks come over a day
+				_, err := connectPostgres(b, databases[0]).Exec(b.Context(), "VACUUM")
+				require.NoError(b, err)
+			}
 			for _, page := range []struct {
 				name, link string
 				rows       int
@@ -46,6 +58,8 @@ func BenchmarkDashboard(b *testing.B) {
 				{"oldest", "list?order=oldest&tool=tool0", 50},
 				{"failures", "list?stage=failures&owner=ann", 50},
 				{"none", "list?stage=unfinished&owner=bo&tool=tool1", 0},
+				{"until", "list?owner=ann&until=" + url.QueryEscape(early), 50},
+				{"short ID", "task?id=00000007", 0},
 				{"overview", "", 0},
 			} {
 				b.Run(page.name, func(b *testing.B) {
@@ -71,19 +85,26 @@ func BenchmarkDashboard(b *testing.B) {
 // failed, so that a page that scanned for them would show it.
 func dashboardOver(b *testing.B, store mcptasks.Store, n int) http.Handler {
 	const writers = 500
+	began := time.Now()
 	var writing sync.WaitGroup
 	for first := range writers {
 		writing.Go(func() {
 			for i := first; i < n && !b.Failed(); i += writers {
-				rec := mcptasks.Record{
-					ID: uuid.NewString(), Owner: []string{"user:ann", "user:bo"}[i%2], Tool: fmt.Sprint("tool", i%3),
-					Phase: mcptasks.PhaseEnded, Status: mcp.TaskStatusCompleted, Outcome: []byte("{}"),
-					Retention: 24 * time.Hour, DueAt: time.Now().Add(24 * time.Hour),
+				rec := driver.Record{
+					ID: fmt.Sprintf("%08x", i) + uuid.NewString()[8:], Owner: []string{"user:ann", "user:bo"}[i%2], Tool: fmt.Sprint("tool", i%3),
+					Phase: driver.PhaseOpen, Stage: driver.StageOpen, Status: mcp.TaskStatusWorking, Retention: 24 * time.Hour,
+					CreatedAt: began, UpdatedAt: began,
 				}
-				if i < writers {
-					rec.Status = mcp.TaskStatusFailed
-				}
-				_, err := store.Create(b.Context(), rec, nil, mcptasks.Quota{Total: n, PerOwner: n})
+				_, err := store.Create(b.Context(), rec, nil, driver.Quota{Total: n, PerOwner: n})
+				assert.NoError(b, err)
+				_, err = store.Update(b.Context(), "", rec.ID, func(e *driver.Edit) error {
+					r := &e.Record
+					r.Phase, r.Stage, r.Status, r.Outcome = driver.PhaseEnded, driver.StageSucceeded, mcp.TaskStatusCompleted, []byte("{}")
+					if r.UpdatedAt, r.ExpiresAt = e.Now, e.Now.Add(r.Retention); i < writers {
+						r.Stage, r.Status = driver.StageFailed, mcp.TaskStatusFailed
+					}
+					return nil
+				})
 				assert.NoError(b, err)
 			}
 		})

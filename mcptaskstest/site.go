@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -17,6 +18,8 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/pacer"
 )
 
 const toolName = "tool"
@@ -27,8 +30,10 @@ type plan struct {
 	handler  server.ToolHandlerFunc
 	opts     []mcptasks.Option
 	toolOpts []mcptasks.ToolOption
+	pace     *pacer.Pacer
 	// label tells a later call's places and steps from those of the first.
-	label, crashAt string
+	label   string
+	crashAt place
 	// shaken gives the handler a shaky context.
 	shaken bool
 }
@@ -38,7 +43,7 @@ type plan struct {
 // managers use it concurrently.
 type site struct {
 	plan
-	store mcptasks.Catalog
+	store driver.Store
 	front *process
 	// changed is raised at each write, and returned is set if the handler ended the task.
 	changed  chan struct{}
@@ -50,8 +55,10 @@ type site struct {
 	mu     sync.Mutex
 	worker *process
 	places []string
+	// unread counts the writes to the journal since places was brought up to date.
+	unread int
 	// unfinished is the task as it last was before its end.
-	unfinished mcptasks.Record
+	unfinished driver.Record
 }
 
 // A process is a manager and its server.
@@ -64,7 +71,7 @@ type process struct {
 }
 
 func newSite(p plan) *site {
-	s := &site{plan: p, store: mcptasks.NewMemoryStore(1 << 30).(mcptasks.Catalog), changed: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	s := &site{plan: p, store: mcptasks.NewMemoryStore(1 << 30), changed: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	s.front = s.newProcess(0)
 	p.t.Cleanup(s.stop)
 	return s
@@ -80,9 +87,9 @@ func (s *site) newProcess(workers int) *process {
 	p.server = server.NewMCPServer("mcptaskstest", "1", mcptasks.WithTasks(p.tasks))
 	handler := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		p.running.Store(&ctx)
-		given := ctx
+		given := s.pace.In(ctx)
 		if s.shaken {
-			given = shaky{ctx}
+			given = shaky{given}
 		}
 		result, err := s.handler(given, req)
 		if ctx.Err() == nil && (err != nil || !result.NeedsInput()) {
@@ -134,19 +141,23 @@ func (s *site) stop() {
 	s.stopping.Wait()
 }
 
-// wrote is told of each write. If that took the task past the place to crash at, it
-// returns once another process has been started.
-func (s *site) wrote(rec mcptasks.Record, journalGrew bool) {
+func (s *site) stir() {
 	select {
 	case s.changed <- struct{}{}:
 	default:
 	}
-	if rec.Phase == mcptasks.PhaseEnded || !s.note(rec, journalGrew) {
+}
+
+// wrote is told of each write. If that took the task past the place to crash at, it
+// returns once another process has been started.
+func (s *site) wrote(rec driver.Record, journalGrew bool) {
+	s.stir()
+	if rec.Phase == driver.PhaseEnded || !s.note(rec, journalGrew) {
 		return
 	}
 	s.kill(s.current())
-	_, _ = s.store.Update(context.Background(), rec.Namespace, rec.ID, func(e *mcptasks.Edit) error { // it has just been written
-		if e.Record.Phase == mcptasks.PhaseHeld {
+	_, _ = s.store.Update(context.Background(), rec.Namespace, rec.ID, func(e *driver.Edit) error { // it has just been written
+		if e.Record.Phase == driver.PhaseHeld {
 			e.Record.DueAt = e.Record.CreatedAt // a store's way to say that the holder is dead
 		}
 		return nil
@@ -154,53 +165,58 @@ func (s *site) wrote(rec mcptasks.Record, journalGrew bool) {
 	s.replaceWorker()
 }
 
-// note finds the places that a task has passed since its last write, and reports
-// whether it is to crash after one of them.
-func (s *site) note(rec mcptasks.Record, journalGrew bool) (crash bool) {
+// note reports whether a write took the task past the place to crash at.
+func (s *site) note(rec driver.Record, journalGrew bool) (crash bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unfinished = rec
 	if !journalGrew {
 		return false
 	}
-	detail, _ := s.front.tasks.Inspect(context.Background(), rec.ID) // the store never fails a read
+	s.unread++
+	return s.unread > s.mayStayUnread() && s.readPlaces()
+}
+
+// mayStayUnread returns how many writes need not be looked at. Each look reads the whole
+// journal, so those at a long one are rare, except near the place to crash at.
+func (s *site) mayStayUnread() int {
+	ahead := len(s.places) - maxCrashes
+	if s.crashAt.name != "" && !slices.Contains(s.places, s.crashAt.name) {
+		ahead = min(ahead, s.crashAt.index-len(s.places))
+	}
+	return ahead / 4 // a write passes two places at most, and this run's order may differ a little
+}
+
+// readPlaces adds those that the task has newly passed, and reports whether it is to crash after one of them.
+func (s *site) readPlaces() (crash bool) {
+	id := s.unfinished.ID
+	detail, _ := s.front.tasks.Inspect(context.Background(), id) // the store never fails a read
 	known, visits := map[string]bool{}, map[string]int{}
-	for _, place := range s.places {
-		known[place] = true
+	for _, name := range s.places {
+		known[name] = true
 	}
 	for _, a := range detail.History {
-		for _, place := range placesOf(a) {
-			place = strings.ReplaceAll(place, rec.ID, "ID") + s.label
-			visits[place]++
-			if n := visits[place]; n > 1 {
-				place += fmt.Sprintf(" (%d)", n)
+		for _, name := range placesOf(a) {
+			name = strings.ReplaceAll(name, id, "ID") + s.label
+			visits[name]++
+			if visits[name] > 1 {
+				name += fmt.Sprintf(" (%d)", visits[name])
 			}
-			if !known[place] {
-				s.places, crash = append(s.places, place), crash || place == s.crashAt
+			if !known[name] {
+				s.places, crash = append(s.places, name), crash || name == s.crashAt.name
 			}
 		}
 	}
+	s.unread = 0
 	return crash
-}
-
-func placesOf(a mcptasks.Activity) []string {
-	what := fmt.Sprintf("%s %q", a.Kind, a.Name)
-	switch {
-	case a.Kind == "attempt":
-		return nil
-	case a.Kind == "step" && a.Error != "":
-		return []string{"the failure of " + what}
-	case a.Kind == "step":
-		return []string{what}
-	case a.Ended.IsZero():
-		return []string{"the wait for " + what + " began"}
-	}
-	return []string{"the wait for " + what + " began", "the wait for " + what + " ended"}
 }
 
 func (s *site) passed() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.unread > 0 {
+		s.readPlaces()
+	}
 	return slices.Clone(s.places)
 }
 
@@ -209,10 +225,10 @@ func (s *site) passed() []string {
 func (s *site) beforeTheEnd() *site {
 	s.t.Helper()
 	ctx, rec, again := context.Background(), s.unfinished, newSite(s.plan)
-	rec.DueAt, again.shaken = rec.CreatedAt, true
-	journal, err := s.store.Journal(ctx, rec.Namespace, rec.ID, 0)
+	rec.DueAt, rec.Place, again.shaken = rec.CreatedAt, driver.PlaceNone, true
+	journal, _, err := s.store.Journal(ctx, rec.Namespace, rec.ID, 0, math.MaxInt)
 	if err == nil {
-		_, err = again.store.Create(ctx, rec, journal, mcptasks.Quota{Total: 1, PerOwner: 1})
+		_, err = again.store.Create(ctx, rec, journal, driver.Quota{Total: 1, PerOwner: 1})
 	}
 	if err != nil {
 		s.t.Fatalf("mcptaskstest: copy the task: %v", err)

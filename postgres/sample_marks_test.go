@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"os"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -56,7 +55,7 @@ func writeMarks(t *testing.T, pool *pgxpool.Pool) {
 	s := newMarksServer(t, pool, 10, fail)
 	s.send(t, "tools/call", `"name":"parked"`)
 	s.send(t, "tools/call", `"name":"owed"`)
-	awaitCount(t, pool, 2, "marks.tasks WHERE phase = 'queued'")
+	awaitCount(t, pool, 2, "marks.tasks WHERE phase = 'parked'")
 	require.NoError(t, s.Cancel(t.Context(), s.await(t, "owed", anyTask).ID))
 	require.NoError(t, s.Shutdown(t.Context()))
 	newMarksServer(t, pool, 0, fail).send(t, "tools/call", `"name":"limited"`)
@@ -64,10 +63,7 @@ func writeMarks(t *testing.T, pool *pgxpool.Pool) {
 
 func TestStoredMarks(t *testing.T) {
 	pool := connect(t, database(t))
-	dump, err := os.ReadFile("testdata/marks-v2.sql")
-	require.NoError(t, err)
-	exec(t, pool, string(dump))
-	pool.Reset() // the dump changes its session's settings
+	restore(t, pool, thirdSample)
 
 	// The end function is due now, whatever this machine's date.
 	exec(t, pool, "UPDATE marks.tasks SET wake_at = NULL, due_at = NULL WHERE owed AND phase = 'ended'")

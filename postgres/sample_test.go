@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -20,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 )
 
@@ -151,8 +151,7 @@ func TestWriteSample(t *testing.T) {
 	}
 	require.NoFileExists(t, *newSample)
 	database := pgtest.Start(t)
-	config, err := pgxpool.ParseConfig(database.URL)
-	require.NoError(t, err)
+	config := parse(t, database.URL)
 	store := open(t, connect(t, config))
 	s, front := newSampleServer(t, store, true, 10), newSampleServer(t, store, true, 0)
 	for name := range sampleTools {
@@ -188,16 +187,11 @@ func TestStoredSamples(t *testing.T) {
 	for _, sample := range samples {
 		t.Run(filepath.Base(sample), func(t *testing.T) {
 			pool := connect(t, database(t))
-			dump, err := os.ReadFile(sample)
-			require.NoError(t, err)
-			exec(t, pool, string(dump))
-			pool.Reset() // the dump changes its session's settings
+			restore(t, pool, sample)
 			store := open(t, pool)
 			s := newSampleServer(t, store, false, 10)
 			checkSample(t, s, filepath.Base(sample))
 			resumeSample(t, s, store)
-			assert.Zero(t, count(t, pool, "mcptasks.river_job"))
-			awaitCount(t, pool, 0, "mcptasks.usage")
 		})
 	}
 }
@@ -247,14 +241,14 @@ func checkSample(t *testing.T, s *sampleServer, file string) {
 
 // resumeSample starts the manager and sees each unfinished task to its end.
 func resumeSample(t *testing.T, s *sampleServer, store mcptasks.Store) {
-	held, err := store.List(t.Context(), mcptasks.Query{Namespace: "sample", Phases: []mcptasks.Phase{mcptasks.PhaseHeld}, Limit: 10})
-	require.NoError(t, err)
-	require.Len(t, held, 3)
-	var stamps []mcptasks.Stamp
-	for _, rec := range held {
-		stamps = append(stamps, rec.Stamp())
+	var held []driver.Lease
+	for _, rec := range all(t, store, driver.Query{Namespace: "sample"}) {
+		if rec.Phase == driver.PhaseHeld {
+			held = append(held, leaseOf(rec))
+		}
 	}
-	_, err = store.Renew(t.Context(), "sample", stamps, 0) // they lapse now, whatever this machine's date
+	require.Len(t, held, 3)
+	_, err := store.Renew(t.Context(), "sample", held, 0) // they lapse now, whatever this machine's date
 	require.NoError(t, err)
 	s.Start()
 

@@ -39,17 +39,14 @@ type Conn struct {
 	// Asked holds the ids of our requests that await the client's response.
 	Asked sync.Map
 
-	// outlet and standing are set on HTTP, and ending on stdio. The outlet goes when its
+	// response and standing are set on HTTP, and ending on stdio. The response goes when its
 	// request ends, since a task's context keeps the Conn.
-	outlet   atomic.Pointer[outlet]
-	standing *standingStreams
-	ending   func() Ending
-	closing  context.Context
+	response    atomic.Pointer[liveResponse]
+	standing    *standingStreams
+	closeReason func() CloseReason
+	closing     context.Context
 	// detours holds the stdio calls that are on their way round mcp-go's workers, by id.
 	detours sync.Map
-	// poll is a request that the adapter has decoded, and standIn what mcp-go gets instead.
-	poll    *Request
-	standIn string
 	// arrived is set when a request reaches the bridge's server.
 	arrived atomic.Bool
 	// reply is the placeholder of a Streamable HTTP request's reply.
@@ -61,23 +58,23 @@ type Conn struct {
 // In returns ctx as that of a request which came by c.
 func (c *Conn) In(ctx context.Context) context.Context { return context.WithValue(ctx, scopeKey{}, c) }
 
-// An Ending says why all requests on a connection have had their contexts ended,
+// An CloseReason says why all requests on a connection have had their contexts ended,
 // which is not the same as a client cancelling one. Their replies are still sent.
-type Ending int
+type CloseReason int
 
 // The endings.
 const (
-	NotEnding     Ending = iota
-	InputClosed          // the host has closed the server's input
-	ServerStopped        // a signal has come, or the context of the server has ended
+	NotClosed     CloseReason = iota
+	InputClosed               // the host has closed the server's input
+	ServerStopped             // a signal has come, or the context of the server has ended
 )
 
-// Ending returns why the connection is ending, if it is.
-func (c *Conn) Ending() Ending {
-	if c.ending == nil {
-		return NotEnding
+// CloseReason returns why the connection is ending, if it is.
+func (c *Conn) CloseReason() CloseReason {
+	if c.closeReason == nil {
+		return NotClosed
 	}
-	return c.ending()
+	return c.closeReason()
 }
 
 // modern reports whether the request's headers say 2026-07-28.
@@ -116,7 +113,7 @@ var (
 // Middleware inside the adapter may keep it from that unbeknown to us, so a request that
 // has not left after a second goes out past mcp-go.
 func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
-	out := c.outlet.Load()
+	out := c.response.Load()
 	if out == nil || !onStreamableHTTP(ctx) || out.flushes && !out.wrapped {
 		if !c.Post(ctx, f) {
 			return ErrNotSent
@@ -164,7 +161,7 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		left = time.Until(deadline)
 	}
-	out := c.outlet.Load()
+	out := c.response.Load()
 	if out == nil || !onStreamableHTTP(ctx) {
 		return left
 	}
@@ -176,7 +173,7 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 
 // ShowsLife reports whether KeepAlive can send anything for the current request.
 func (c *Conn) ShowsLife(ctx context.Context) bool {
-	out := c.outlet.Load()
+	out := c.response.Load()
 	return out == nil || !onStreamableHTTP(ctx) || out.mayStream()
 }
 
@@ -252,8 +249,8 @@ func ProgressNotification(token mcp.ProgressToken, done, total float64, message 
 	return Notification(wire.MethodProgress, fields)
 }
 
-// Offer drops a notification that the session has no room for; a poll makes up for it.
-func Offer(session server.ClientSession, n mcp.JSONRPCNotification) {
+// offerNotification drops a notification that the session has no room for; a poll makes up for it.
+func offerNotification(session server.ClientSession, n mcp.JSONRPCNotification) {
 	select {
 	case session.NotificationChannel() <- n:
 	default:

@@ -1,7 +1,10 @@
 package scenarios
 
 import (
+	"bytes"
 	"context"
+	"math"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -69,9 +72,9 @@ func TestStepsAndQuestionsOutlastAnOutage(t *testing.T) {
 		pass(time.Minute)
 		store.Heal()
 		question := p.next("elicitation/create")
-		journal, err := store.Journal(t.Context(), "", id, 0)
+		journal, _, err := store.Journal(t.Context(), "", id, 0, math.MaxInt)
 		require.NoError(t, err)
-		assert.Len(t, journal, 1, "a write that is tried again applies once")
+		assert.Equal(t, 1, bytes.Count(slices.Concat(journal...), []byte(`{"step"`)), "a write that is tried again applies once")
 
 		store.Inflict(faulty.Fails)
 		time.AfterFunc(3*time.Second, store.Heal)
@@ -140,16 +143,17 @@ func TestCreateOfUnknownFate(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, mcp.TaskStatusCancelled, w.stored()[0].Status, "the client was told that it failed")
 	})
-	bubble(t, "is not repeated under the same ID", func(t *testing.T) {
+	bubble(t, "is taken over by the next try", func(t *testing.T) {
 		w, store := newTroubledWorld(t)
 		w.simple("job", func(ctx context.Context) (*mcp.CallToolResult, error) {
 			assert.Error(t, mcptasks.Detach(ctx))
 			store.Heal()
-			assert.Error(t, mcptasks.Detach(ctx))
-			return text("plain")
+			assert.NoError(t, mcptasks.Detach(ctx))
+			return text("done")
 		}, mcptasks.OnDetach())
 		store.Inflict(faulty.LosesReply, "Create")
-		assert.Equal(t, "plain", w.peer(modern).call("job", nil).text())
+		p := w.peer(modern)
+		assert.Equal(t, "done", p.outcome(p.start("job", nil)).text())
 		assert.Len(t, w.stored(), 1)
 	})
 }

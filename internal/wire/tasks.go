@@ -14,11 +14,11 @@ import (
 // MethodProgress is the notification that reports progress.
 const MethodProgress = "notifications/progress"
 
-// TaskIDBytes is the length of each of our task IDs.
-const TaskIDBytes = 36
+// taskIDBytes is the length of each of our task IDs.
+const taskIDBytes = 36
 
 // IsTaskID reports whether id could be one of ours. No other reaches a store.
-func IsTaskID(id string) bool { return len(id) == TaskIDBytes && uuid.Validate(id) == nil }
+func IsTaskID(id string) bool { return len(id) == taskIDBytes && uuid.Validate(id) == nil }
 
 // TaskHead is the part of a task's view that both eras share.
 type TaskHead struct {
@@ -58,6 +58,15 @@ type Client struct {
 	Capabilities *mcp.ClientCapabilities `json:"capabilities,omitempty"`
 	// Tasks is whether the call could be answered with a handle.
 	Tasks bool `json:"tasks,omitempty"`
+}
+
+// Askable returns the capabilities by which the client can be asked questions. Unknown ones count as all.
+func (c Client) Askable() (askable mcp.ClientCapabilities) {
+	if c.Capabilities == nil {
+		_ = json.Unmarshal([]byte(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`), &askable)
+		return askable
+	}
+	return mcp.ClientCapabilities{Elicitation: c.Capabilities.Elicitation, Sampling: c.Capabilities.Sampling, Roots: c.Capabilities.Roots}
 }
 
 // Modern reports whether the client speaks 2026-07-28 or later.

@@ -150,9 +150,23 @@ func (b *Browser) See(text string) {
 // leaving waits for the page that f leads to.
 func (b *Browser) leaving(f func()) {
 	b.t.Helper()
-	b.Eval("window.left = true")
+	mark := b.Eval("window.left = Math.random()") // a page that is gone back to may have kept its own
 	f()
-	b.Until("!window.left")
+	b.Until("window.left != " + mark)
+}
+
+// Back presses the back button.
+func (b *Browser) Back() {
+	b.t.Helper()
+	b.leaving(func() { b.Eval("setTimeout(() => history.back())") })
+}
+
+// Point rests the mouse on the first element that matches a CSS selector.
+func (b *Browser) Point(selector string) {
+	b.t.Helper()
+	var box struct{ X, Y float64 }
+	require.NoError(b.t, b.evaluate(fmt.Sprintf("document.querySelector(%q).getBoundingClientRect().toJSON()", selector), &box))
+	b.do("Input.dispatchMouseEvent", Args{"type": "mouseMoved", "x": box.X + 8, "y": box.Y + 8})
 }
 
 // Open goes to a URL.
@@ -206,12 +220,4 @@ func (b *Browser) Submit() { b.leaving(func() { b.Press("Enter") }) }
 func (b *Browser) Screen(width, height int, scheme string) {
 	b.do("Emulation.setDeviceMetricsOverride", Args{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 	b.do("Emulation.setEmulatedMedia", Args{"features": []Args{{"name": "prefers-color-scheme", "value": scheme}}})
-}
-
-// Screenshot writes what the window shows to a PNG file.
-func (b *Browser) Screenshot(path string) {
-	b.t.Helper()
-	var image struct{ Data []byte }
-	require.NoError(b.t, b.call("Page.captureScreenshot", Args{}, &image))
-	require.NoError(b.t, os.WriteFile(path, image.Data, 0o644))
 }

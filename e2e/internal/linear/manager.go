@@ -81,7 +81,7 @@ func raceManagers(ctx context.Context, random *rand.Rand, replicas [2]replica, l
 	}
 	defer replicas[0].tasks.Cancel(ctx, task.ID) //nolint:errcheck // it has nearly always ended
 
-	return race(model(stepManager), scripts, func(client int, c call) (reply, error) {
+	return race(model(newTask, stepManager), scripts, func(client int, c call) (reply, error) {
 		return replicas[client%2].call(ctx, task.ID, keys, c)
 	})
 }
@@ -128,7 +128,7 @@ func stepManager(t task, c call, got reply) (task, reply) {
 	case t.ended(): // the protocol acknowledges a late answer or cancel
 		return t, reply{refused: c.verb == complete}
 	case c.verb == answer:
-		t.marks = sortedMarks(append(strings.Fields(t.marks), c.mark))
+		t.marks = withMark(t.marks, c.mark)
 	case c.verb == cancel:
 		t.status, t.life, t.marks = mcp.TaskStatusCancelled, c.life, ""
 	case c.verb == complete:

@@ -1,4 +1,0 @@
-package sqlite
-
-// isMountPoint reports false, since Windows and its containers mount only directories.
-func isMountPoint(string) (bool, error) { return false, nil }
