@@ -8,7 +8,7 @@ require (
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
-	github.com/mcptasks/mcptasks v0.0.0-20261229190044-e3d9da397e21
+	github.com/mcptasks/mcptasks v0.0.0-20261231030206-88451dedad3c
 	github.com/stretchr/testify v1.12.1
 )
 
