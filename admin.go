@@ -35,7 +35,7 @@ type Info struct {
 
 // Info returns how m is set up now.
 func (m *Manager) Info() Info {
-	info := Info{Namespace: m.repo.Namespace, OwnerHeaders: slices.Clone(m.ownerHeaders)}
+	info := Info{Namespace: m.config.namespace, OwnerHeaders: slices.Clone(m.config.ownerHeaders)}
 	if m.bridge.Server == nil {
 		return info
 	}

@@ -32,9 +32,9 @@ type Manager struct {
 	repo   *repo.Repo
 	bridge *bridge.Bridge
 
-	ownerHeaders []string
-	started      sync.Once
-	ready        <-chan struct{}
+	config  *config
+	started sync.Once
+	ready   <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -48,7 +48,7 @@ func New(opts ...Option) *Manager {
 	limits := (*task.Limits)(&c.limits)
 	m := &Manager{
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
-		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
+		bridge: bridge.New(c.logger, limits.AnswerBytes), config: &c,
 	}
 	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
 	m.tools = &runner.Tools{

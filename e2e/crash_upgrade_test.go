@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,7 +28,7 @@ func TestReleaseLeftRunningThroughAnUpgradeOfItsFile(t *testing.T) {
 	assert.Contains(t, old.Stderr(), "upgrade the program")
 	old.Kill()
 
-	again, err := harness.Launch(filepath.Join("..", ".tools", "fixture-released"), flags...)
+	again, err := harness.Launch(harness.ReleasedBinary(t), flags...)
 	if err == nil {
 		again.Kill()
 	}

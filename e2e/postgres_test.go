@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -69,7 +68,7 @@ func TestReleaseLeftRunningThroughAnUpgradeOfItsSchema(t *testing.T) {
 	assert.Equal(t, "2 steps", d.approve(r.Client, asking), "its task must be taken over while it still runs")
 	assert.Equal(t, map[string][]int{ended: {1}, asking: {1, 2}}, d.effects())
 
-	again, err := harness.Launch(filepath.Join("..", ".tools", "fixture-released"), "-store", d.store)
+	again, err := harness.Launch(harness.ReleasedBinary(t), "-store", d.store)
 	if err == nil {
 		again.Kill()
 	}

@@ -49,12 +49,32 @@ func failInEveryWay(ran func(step string)) server.ToolHandlerFunc {
 	}
 }
 
+// decideInEveryWay records what a journal cannot work out again: a panic, and which of two lookalikes an error is.
+func decideInEveryWay(ran func(step string)) server.ToolHandlerFunc {
+	lookalike := errors.New(errDeclined.Error())
+	return func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		recovered := func() (value any) {
+			defer func() { value = recover() }()
+			_, _ = mcptasks.Step(ctx, "panics", func(context.Context) (bool, error) { ran("panics"); panic("boom") })
+			return nil
+		}()
+		_, failure := mcptasks.Step(ctx, "fails", func(context.Context) (bool, error) { ran("fails"); return false, errDeclined })
+		verdicts := fmt.Sprint(errors.Is(failure, errDeclined), errors.Is(failure, lookalike))
+		_, err := mcptasks.Await[bool](ctx, "go", mcptasks.Unlimited)
+		return mcp.NewToolResultText(fmt.Sprint(recovered, " ", verdicts)), err
+	}
+}
+
+// sampleResults has the result of each tool. The first sample has only a task of fail.
+var sampleResults = map[string]string{"fail": "true true true true", "decide": "boom true false"}
+
 func serveErrorSample(t *testing.T, path string, ran func(string)) (*mcptasks.Manager, *mcptasks.Client) {
 	store, err := sqlite.Open(t.Context(), path)
 	require.NoError(t, err)
 	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithLimits(mcptasks.Limits{RunTime: mcptasks.Unlimited}))
 	s := server.NewMCPServer("sample", "1", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("fail"), failInEveryWay(ran), mcptasks.Resumable(), mcptasks.ParkAfter(time.Second)))
+	s.AddTools(tasks.Tool(mcp.NewTool("decide"), decideInEveryWay(ran), mcptasks.Resumable(), mcptasks.ParkAfter(time.Second)))
 	c := mcptasks.NewClient(tasks.InProcess(s))
 	t.Cleanup(func() { assert.NoError(t, errors.Join(c.Close(), tasks.Shutdown(context.Background()), store.Close())) })
 	return tasks, c
@@ -70,12 +90,14 @@ func TestWriteErrorSample(t *testing.T) {
 	require.NoError(t, c.Start(t.Context()))
 	_, err := c.Initialize(t.Context(), mcp.InitializeRequest{})
 	require.NoError(t, err)
-	task, err := c.Submit(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "fail"}})
-	require.NoError(t, err)
-	time.Sleep(3 * time.Second)
-	detail, err := tasks.Inspect(t.Context(), task.ID)
-	require.NoError(t, err)
-	require.Contains(t, detail.Reason, "parked")
+	for tool := range sampleResults {
+		task, err := c.Submit(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool}})
+		require.NoError(t, err)
+		time.Sleep(3 * time.Second)
+		detail, err := tasks.Inspect(t.Context(), task.ID)
+		require.NoError(t, err)
+		require.Contains(t, detail.Reason, "parked")
+	}
 }
 
 func TestStoredErrorsKeepTheirMeaning(t *testing.T) {
@@ -89,16 +111,18 @@ func TestStoredErrorsKeepTheirMeaning(t *testing.T) {
 			require.NoError(t, os.WriteFile(path, content, 0o600))
 			tasks, _ := serveErrorSample(t, path, func(step string) { t.Errorf("step %q ran again", step) })
 
-			var task mcptasks.Task
-			for task, err = range tasks.List(t.Context(), mcptasks.Filter{}) {
+			var tools []string
+			for task, err := range tasks.List(t.Context(), mcptasks.Filter{}) {
 				require.NoError(t, err)
+				require.NoError(t, tasks.Signal(t.Context(), task.ID, "go", true))
+				require.Eventually(t, func() bool {
+					task, _ = tasks.Get(t.Context(), task.ID)
+					return task.Status == mcp.TaskStatusCompleted
+				}, time.Minute, 10*time.Millisecond)
+				assert.Equal(t, sampleResults[task.Tool], mcp.GetTextFromContent(task.Result.Content[0]))
+				tools = append(tools, task.Tool)
 			}
-			require.NoError(t, tasks.Signal(t.Context(), task.ID, "go", true))
-			require.Eventually(t, func() bool {
-				task, _ = tasks.Get(t.Context(), task.ID)
-				return task.Status == mcp.TaskStatusCompleted
-			}, time.Minute, 10*time.Millisecond)
-			assert.Equal(t, "true true true true", mcp.GetTextFromContent(task.Result.Content[0]))
+			assert.Contains(t, tools, "fail")
 		})
 	}
 }

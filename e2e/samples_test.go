@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/commands"
 	"github.com/mcptasks/mcptasks/e2e/internal/harness"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 )
@@ -56,6 +58,8 @@ func TestWriteSamples(t *testing.T) {
 		d.reach(operator, external, "tries so far: 1")
 		require.NoError(t, r.Terminate())
 
+		writeOutputSample(d)
+
 		front := d.today(sampleFlags("-no-work", "-key", sampleKey)...)
 		d.call(front.Client, "steps", harness.Args{"n": 3})
 		require.NoError(t, operator.SignalOnce(t.Context(), signalled, "go", "delivery", "é"))
@@ -77,6 +81,52 @@ func TestWriteSamples(t *testing.T) {
 	})
 }
 
+func asBob(r replica) *harness.Client { return harness.NewClient(r.URL, harness.WithBearer("bob.x")) }
+
+// writeOutputSample adds what the samples have from v3 on: encrypted output, a rerun, and a command that has started.
+func writeOutputSample(d deployment) {
+	r := d.today(sampleFlags("-key", sampleKey, "-shell", d.TempDir())...)
+	bob := asBob(r)
+	d.await(bob, d.call(bob, "chatter", harness.Args{"lines": 2}), "completed")
+	failed := d.call(bob, "gated", nil)
+	d.await(bob, failed, "failed")
+	d.await(bob, d.admin(r, "rerun?id="+failed, ""), "failed")
+	command := d.call(bob, "shell", harness.Args{"command": "echo é; sleep 10"})
+	operator := sampleOperator(d)
+	d.until("the command has printed", func() bool { return outputOf(d, operator, command) != "" })
+	require.NoError(d, r.Terminate())
+}
+
+func checkOutputSample(d deployment) {
+	operator, ids := sampleOperator(d), map[string][]string{}
+	for task, err := range operator.List(d.Context(), mcptasks.Filter{Owner: "bob"}) {
+		require.NoError(d, err)
+		ids[task.Tool] = append(ids[task.Tool], task.ID)
+	}
+	require.Len(d, ids["gated"], 2)
+	again, err := operator.Rerun(d.Context(), ids["gated"][1])
+	require.NoError(d, err)
+	assert.Equal(d, ids["gated"][0], again)
+	assert.Equal(d, "line 1\nline 2\n", outputOf(d, operator, ids["chatter"][0]))
+
+	d.await(asBob(d.today(sampleFlags("-key", sampleKey, "-shell", d.TempDir())...)), ids["shell"][0], "failed")
+	command, err := operator.Get(d.Context(), ids["shell"][0])
+	require.NoError(d, err)
+	assert.Contains(d, command.Message, commands.ErrUnknownOutcome.Error())
+	assert.Equal(d, "é\n", outputOf(d, operator, command.ID))
+}
+
+func sampleOperator(d deployment) *mcptasks.Manager {
+	key, _ := hex.DecodeString(sampleKey)
+	return d.operator(mcptasks.WithEncryption(key))
+}
+
+func outputOf(d deployment, operator *mcptasks.Manager, id string) string {
+	part, err := operator.ReadOutput(d.Context(), id, 0)
+	require.NoError(d, err)
+	return part.Text
+}
+
 // Every release must open what each earlier one stored, and go on with it.
 func TestStoredSamples(t *testing.T) {
 	t.Parallel()
@@ -93,14 +143,16 @@ func TestStoredSamples(t *testing.T) {
 					require.NoError(t, os.WriteFile(d.db, d.read(sample), 0o600))
 				}
 				checkSample(d)
+				if !strings.HasPrefix(filepath.Base(sample), "v2.") {
+					checkOutputSample(d)
+				}
 			})
 		}
 	}
 }
 
 func checkSample(d deployment) {
-	key, _ := hex.DecodeString(sampleKey)
-	operator, ids := d.operator(mcptasks.WithEncryption(key)), map[string]string{}
+	operator, ids := sampleOperator(d), map[string]string{}
 	for task, err := range operator.List(d.Context(), mcptasks.Filter{Owner: "ann"}) {
 		require.NoError(d, err)
 		ids[task.Tool+" "+string(task.Stage())] = task.ID

@@ -37,7 +37,7 @@ func Example() {
 	s.AddTools(tasks.Tool(mcp.NewTool("export"), export, mcptasks.Resumable()))
 	web := &http.Server{
 		Addr:    os.Getenv("ADDR"),
-		Handler: tasks.Handler(server.NewStreamableHTTPServer(s, server.WithStateLess(true))),
+		Handler: tasks.Handler(server.NewStreamableHTTPServer(s, server.WithStateLess(true))), // wrap this in middleware that checks X-Api-Key
 	}
 	go func() {
 		defer stop()

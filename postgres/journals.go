@@ -24,9 +24,9 @@ func newJournals(db *database, reader *reader) *journals {
 
 // A newEntry is a request to add an entry.
 type newEntry struct {
-	id      string
-	epoch   int64
-	entry   []byte
+	id    string
+	epoch int64
+	entry []byte
 	// mayCount is set if the entry may add to its owner's usage; see countedBytes.
 	mayCount, written bool
 }

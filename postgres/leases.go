@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-
 	"sync"
 	"time"
 
@@ -40,8 +39,7 @@ const renewLeases = `
 	)
 	SELECT array_agg(n), array_agg((SELECT version FROM mcptasks.tasks WHERE id = touched.id AND namespace = $1)) FROM touched WHERE n IS NOT NULL`
 
-// Renew implements [driver.Store]. It takes one round trip, because
-// on a process that is starved of processor time each takes seconds.
+// Renew implements [driver.Store]. It takes one round trip.
 func (l *leases) Renew(ctx context.Context, namespace string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
 	l.mu.Lock()
 	own := l.pool
@@ -57,6 +55,7 @@ func (l *leases) Renew(ctx context.Context, namespace string, held []driver.Leas
 	return renewed, failure("renewing leases", l.db.followPrimary(err))
 }
 
+// renewOn sends everything at once, because on a process that is starved of processor time each round trip takes seconds.
 func (l *leases) renewOn(ctx context.Context, pool *pgxpool.Pool, namespace string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
 	t, renewed := &transaction{db: l.db}, make([]driver.Lease, 0, len(held))
 	for some := range slices.Chunk(held, leasesPerCommit) {

@@ -4,8 +4,8 @@
 // [Open] takes the application's pool and returns a store for mcptasks.WithStore.
 // Leases and expiry follow the database's clock, limits hold across replicas, and
 // changes cross them by LISTEN/NOTIFY. Resumable tasks that need a worker wait in
-// River, whose tables are the store's own: an application's River client in the
-// same database is not affected.
+// River (https://riverqueue.com), a job queue. Its tables are the store's own, so an
+// application's River client in the same database is not affected.
 package postgres
 
 import (
@@ -68,8 +68,8 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
 // An upgrade waits until ctx ends for whatever has the tables locked, such as
 // pg_dump, without holding up other replicas meanwhile.
 //
-// A pool of any size works. Beyond its limit, a store with a manager keeps one
-// connection to listen on and one or two to renew leases, and a worker two to four for River.
+// A pool of any size works. Allow for up to seven connections beyond its limit: one to
+// listen on, two to renew leases, and four for River if the process runs resumable tools.
 func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
 	db := &database{pool: pool, schema: defaultSchema, logger: slog.Default(), writes: make(semaphore, maxWrites)}
 	s := &Store{reader: newReader(db), outputs: &outputs{db}, leases: &leases{db: db}, places: &places{db: db}, totals: &totals{db}}

@@ -95,8 +95,9 @@ func TestSharedCredentialNeitherListsNorJoins(t *testing.T) {
 				assert.NotContains(t, callPlainly(bob, "wait_for_task", obj{}).raw, id)
 				assert.NotContains(t, bob.do("tasks/list", obj{}).raw, id)
 				assert.NotEqual(t, id, bob.start(tool, args))
+				assert.Equal(t, 1, warnings(w, "repeated calls of "+tool+" cannot join"))
 			}
-			assert.Zero(t, warnings(w, ""))
+			assert.Equal(t, 2, warnings(w, ""))
 		})
 	}
 }

@@ -15,10 +15,11 @@ var buildReleased = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	root := filepath.Dir(dir)
-	commit, err := os.ReadFile(filepath.Join(root, "api", "released"))
+	list, err := os.ReadFile(filepath.Join(root, "api", "released"))
 	if err != nil {
 		return "", err
 	}
+	commits := strings.Fields(string(list))
 	tree, err := os.MkdirTemp("", "released")
 	if err != nil {
 		return "", err
@@ -30,7 +31,7 @@ var buildReleased = sync.OnceValues(func() (string, error) {
 		build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", binary, "./cmd/fixture")
 		build.Dir, build.Env = filepath.Join(tree, "e2e"), append(os.Environ(), "GOWORK=off", "GOFLAGS=")
 		for _, cmd := range []*exec.Cmd{
-			exec.Command("git", "-C", root, "archive", "-o", archive, strings.TrimSpace(string(commit))),
+			exec.Command("git", "-C", root, "archive", "-o", archive, commits[len(commits)-1]),
 			exec.Command("tar", "-x", "-f", archive, "-C", tree),
 			build,
 		} {
@@ -42,14 +43,20 @@ var buildReleased = sync.OnceValues(func() (string, error) {
 	})
 })
 
-// ReleasedFixture is like Fixture for that of the commit which api/released names: the
-// oldest that must run beside today's. It needs a clone with that commit.
-func ReleasedFixture(t testing.TB, flags ...string) *Process {
+// ReleasedBinary returns the path of the fixture of the last commit in api/released.
+// It needs a clone with that commit.
+func ReleasedBinary(t testing.TB) string {
 	t.Helper()
 	Slow(t)
 	binary, err := buildReleased()
 	if err != nil {
 		missing(t, "cannot build the released fixture: "+err.Error())
 	}
-	return Start(t, binary, flags...)
+	return binary
+}
+
+// ReleasedFixture is like Fixture for the [ReleasedBinary].
+func ReleasedFixture(t testing.TB, flags ...string) *Process {
+	t.Helper()
+	return Start(t, ReleasedBinary(t), flags...)
 }
