@@ -1,7 +1,7 @@
 // Package postgres keeps tasks in PostgreSQL 14 or later, so that any replica
 // of a server can serve any task and work outlives the replica that began it.
 //
-// [Open] takes the application's pool and returns a store for mcptasks.WithStore.
+// [Open] takes the application's pool and returns a store for [mcptasks.WithStore].
 // Leases and expiry follow the database's clock, limits hold across replicas, and
 // changes cross them by LISTEN/NOTIFY. Resumable tasks that need a worker wait in
 // River (https://riverqueue.com), a job queue. Its tables are the store's own, so an
@@ -18,10 +18,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
-	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks"
 )
 
-// A Store is a [driver.Store] on PostgreSQL. It has nothing to close: shut the
+// A Store is a [mcptasks.Store] on PostgreSQL. It has nothing to close: shut the
 // manager down, then close the pool.
 type Store struct {
 	// Each part has one job and one file, and schema.sql has their tables.
@@ -36,9 +36,10 @@ type Store struct {
 	*totals
 }
 
-var _ driver.Store = (*Store)(nil)
+// Importing mcptasks here is also what makes one go get of this package enough for a program.
+var _ mcptasks.Store = (*Store)(nil)
 
-// Durable implements [driver.Store].
+// Durable implements [mcptasks.Store].
 func (*Store) Durable() bool { return true }
 
 // An Option configures [Open].

@@ -33,6 +33,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
@@ -53,7 +54,8 @@ type Store struct {
 	close   func() error
 }
 
-var _ driver.Store = (*Store)(nil)
+// Importing mcptasks here is also what makes one go get of this package enough for a program.
+var _ mcptasks.Store = (*Store)(nil)
 
 // Open opens the file at path, whose directory must exist. It creates a missing file, readable by
 // this user only, and upgrades one that an older version of this package wrote, after which that

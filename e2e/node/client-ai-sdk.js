@@ -59,7 +59,7 @@ await run({ http: HTTP, stdio: Experimental_StdioMCPTransport }, connect, {
   async lostID({ call }) {
     const { taskId } = advised(await start(call, 'count', { steps: 1, seconds: 2 }));
     const listed = await call('wait_for_task', {});
-    assert.equal(listed.isError, true);
+    assert.ok(!listed.isError, text(listed));
     assert.ok(text(listed).includes(`${taskId}: count`), text(listed));
   },
 });
