@@ -104,9 +104,9 @@ func checkOutputSample(d deployment) {
 		ids[task.Tool] = append(ids[task.Tool], task.ID)
 	}
 	require.Len(d, ids["gated"], 2)
-	again, err := operator.Rerun(d.Context(), ids["gated"][1])
+	again, err := operator.Rerun(d.Context(), ids["gated"][0])
 	require.NoError(d, err)
-	assert.Equal(d, ids["gated"][0], again)
+	assert.Equal(d, ids["gated"][1], again)
 	assert.Equal(d, "line 1\nline 2\n", outputOf(d, operator, ids["chatter"][0]))
 
 	d.await(asBob(d.today(sampleFlags("-key", sampleKey, "-shell", d.TempDir())...)), ids["shell"][0], "failed")
