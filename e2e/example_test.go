@@ -21,7 +21,7 @@ func Example_prometheus() {
 	tasks, mux := mcptasks.New(), http.NewServeMux()
 	defer tasks.Shutdown(context.Background())
 
-	exporter, err := prometheus.New() // or any other reader
+	exporter, err := prometheus.New() // go.opentelemetry.io/otel/exporters/prometheus; metric is from otel/sdk
 	if err != nil {
 		log.Panic(err)
 	}

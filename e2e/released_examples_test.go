@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -43,5 +44,6 @@ func TestTheExamplesOfEachReleaseCompile(t *testing.T) {
 	for _, dir := range []string{".", "sqlite", "postgres", "otel", "e2e"} {
 		workspace.must(t, "go", "work", "use", filepath.Join(checkout, dir))
 	}
-	workspace.must(t, "go", "vet", "-printf", "./...") // one check, since all that matters is that they compile
+	// One check is enough, since all that matters is that they compile. With this test's -race they share its build cache.
+	workspace.must(t, "go", "vet", "-printf", fmt.Sprint("-race=", harness.RaceEnabled()), "./...")
 }

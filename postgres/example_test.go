@@ -27,7 +27,7 @@ func Example() {
 		log.Panic(err)
 	}
 	defer pool.Close()
-	store, err := postgres.Open(ctx, pool)
+	store, err := postgres.Open(ctx, pool) // a *pgxpool.Pool
 	if err != nil {
 		log.Panic(err)
 	}
@@ -61,7 +61,7 @@ func Example_worker() {
 		log.Panic(err)
 	}
 	defer pool.Close()
-	store, err := postgres.Open(ctx, pool)
+	store, err := postgres.Open(ctx, pool) // a *pgxpool.Pool
 	if err != nil {
 		log.Panic(err)
 	}
@@ -69,7 +69,7 @@ func Example_worker() {
 	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithWorkers(50))
 	s := server.NewMCPServer("reports", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("export"), export, mcptasks.Resumable()))
-	tasks.Start()
+	tasks.Start() // returns at once
 
 	<-ctx.Done()
 	deadline, cancel := context.WithTimeout(context.Background(), 20*time.Second)

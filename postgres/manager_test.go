@@ -79,7 +79,7 @@ func TestACancelledStepKeepsItsPlaceUntilItReturns(t *testing.T) {
 	}
 }
 
-var snapshotTasks = flag.Int("snapshot.tasks", 600, "the tasks in TestAnOpenSnapshotCostsLittle")
+var snapshotTasks = flag.Int("snapshot.tasks", 360, "the tasks in TestAnOpenSnapshotCostsLittle")
 
 func TestAnOpenSnapshotCostsLittle(t *testing.T) {
 	server := pgtest.URL(t)

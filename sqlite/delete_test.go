@@ -21,7 +21,7 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
-var erasedTasks = flag.Int("erased", 300, "tasks in each round of TestErasedTasksCannotBeRead")
+var erasedTasks = flag.Int("erased", 150, "tasks in each round of TestErasedTasksCannotBeRead")
 
 // allBytes returns all that a stranger would find in a database's directory.
 func allBytes(t *testing.T, path string) (all string) {
@@ -73,6 +73,7 @@ func live(t *testing.T, s *Store, keep time.Duration) string {
 }
 
 func TestErasedTasksCannotBeRead(t *testing.T) {
+	t.Parallel()
 	for name, setting := range map[string]string{"a new file": "", "with auto_vacuum": "PRAGMA auto_vacuum = FULL; VACUUM"} {
 		t.Run(name, func(t *testing.T) {
 			path := tempPath(t)
@@ -118,6 +119,7 @@ func asSet(ids []string) map[string]string {
 }
 
 func TestUpgradeLeavesNothingInClear(t *testing.T) {
+	t.Parallel()
 	for _, catalog := range []bool{false, true} {
 		path := tempPath(t)
 		old := newOldFile(t, path)

@@ -54,7 +54,7 @@ func render(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, er
 		return nil, err // after a shutdown, the next server goes on from here
 	}
 	if answer.Action != mcp.ElicitationResponseActionAccept {
-		farm.Abort(job)
+		farm.Abort(job) // safe to repeat
 		return mcp.NewToolResultError("not approved"), nil
 	}
 	film, err := farm.Wait(ctx, job) // safe to repeat, so it needs no step

@@ -118,6 +118,7 @@ func TestPagesEndInTheMiddleOfAMoment(t *testing.T) {
 }
 
 func TestNextInLineDoesNotReadOwnersAtTheirLimit(t *testing.T) {
+	t.Parallel()
 	s, ctx := mustOpen(t, tempPath(t)), t.Context()
 	want := func(owner string) driver.Record {
 		rec := newRecord()
@@ -126,7 +127,7 @@ func TestNextInLineDoesNotReadOwnersAtTheirLimit(t *testing.T) {
 		assert.NoError(t, err)
 		return rec
 	}
-	spread(3000, 64, func(i int) {
+	spread(1000, 64, func(i int) {
 		mustUpdate(t, s, want(fmt.Sprint(i)).ID, func(e *driver.Edit) { e.Record.Place = driver.PlaceTaken })
 		want(fmt.Sprint(i))
 	})

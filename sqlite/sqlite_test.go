@@ -124,6 +124,7 @@ func assertIntact(t testing.TB, s *Store) {
 }
 
 func TestContract(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) (a, b driver.Store) {
 		path := tempPath(t)
 		first, second := mustOpen(t, path), mustOpen(t, path)

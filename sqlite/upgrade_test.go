@@ -218,6 +218,7 @@ func fillOldFile(t *testing.T, path string) (old oldFile, tasks int) {
 }
 
 func TestSeveralStoresUpgradeOneFileAtOnce(t *testing.T) {
+	t.Parallel()
 	path := tempPath(t)
 	_, tasks := fillOldFile(t, path)
 	spread(3, 3, func(int) {
@@ -261,6 +262,7 @@ func (c *cancelledLater) Err() error {
 }
 
 func TestInterruptedUpgradeLeavesTheOldFile(t *testing.T) {
+	t.Parallel()
 	path := tempPath(t)
 	old, tasks := fillOldFile(t, path)
 	for asks := 0; ; asks++ {

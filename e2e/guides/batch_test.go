@@ -34,11 +34,13 @@ func (m *mailer) sendAll(ctx context.Context, req mcp.CallToolRequest) (*mcp.Cal
 			_, err := mcptasks.Retry(ctx, "send "+customer, mcptasks.Backoff{Tries: 3}, func(ctx context.Context) (bool, error) {
 				return true, m.send(ctx, customer, req.GetString("text", ""))
 			})
-			if err != nil {
+			if ctx.Err() != nil {
+				return context.Cause(ctx) // only a cancel or a shutdown fails the whole
+			} else if err != nil {
 				failures[i] = fmt.Errorf("%s: %w", customer, err)
 			}
 			mcptasks.Progress(ctx, float64(done.Add(1)), float64(len(customers)), "")
-			return context.Cause(ctx) // only a cancel or a shutdown fails the whole
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {

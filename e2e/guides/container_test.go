@@ -31,7 +31,7 @@ func run(ctx context.Context, dir string, listener net.Listener) error {
 	}
 	defer store.Close()
 
-	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithOwnerHeaders("X-User"))
+	tasks := mcptasks.New(mcptasks.WithStore(store), mcptasks.WithOwnerHeaders("X-User")) // your proxy must set it
 	s := server.NewMCPServer("studio", "1.0.0", mcptasks.WithTasks(tasks))
 	s.AddTools(tasks.Tool(mcp.NewTool("render"), render, mcptasks.Resumable()))
 	web := &http.Server{Handler: tasks.Handler(server.NewStreamableHTTPServer(s)), ReadHeaderTimeout: time.Minute}

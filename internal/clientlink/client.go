@@ -140,6 +140,8 @@ func (c *Client) call(ctx context.Context, req mcp.CallToolRequest, o Options, c
 	call.link, call.ask = c.link, o.Ask
 	result, err := c.MCP.CallTool(context.WithValue(ctx, submissionKey{}, call), req)
 	switch {
+	case c.modern() && errors.Is(err, transport.ErrSessionTerminated): // mcp-go's word for any 404
+		err = fmt.Errorf("%w: HTTP 404 for tool %q; it takes only 2025-11-25 tasks, or the server is not at this URL", mcp.ErrMethodNotFound, req.Params.Name)
 	case err == nil || call.refusal == nil:
 	case call.refusal.Code == wire.CodeRateLimited:
 		err = limitError{err}

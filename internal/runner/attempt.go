@@ -183,6 +183,9 @@ func (a *Attempt) Detach(ctx context.Context) error {
 
 // Progress takes a report for the task, and for the request if that is still there.
 func (a *Attempt) Progress(done, total float64, message string) {
+	if a.ctx.Err() != nil { // every step now returns at once, so a loop over them would seem to finish
+		return
+	}
 	a.Replay.Report(done, total, message)
 	if a.Caller != nil {
 		a.Caller.Progress(a.ID, done, total, message, a.current() == attemptEnding)

@@ -86,6 +86,10 @@ func TestClientFollowsBuiltinTasks(t *testing.T) {
 		c := route{legacy, "HTTP"}.client(w)
 		assert.Equal(t, "built in", callForText(t.Context(), t, c, "builtin", nil))
 		assert.Equal(t, "slept", callForText(t.Context(), t, c, "sleep", nil))
+
+		_, err := route{modern, "HTTP"}.client(w).CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "builtin"}})
+		require.ErrorIs(t, err, mcp.ErrMethodNotFound)
+		assert.NotErrorIs(t, err, transport.ErrSessionTerminated, "that version has no sessions")
 	})
 }
 

@@ -369,3 +369,21 @@ func TestProgressNeverGoesBackInReplay(t *testing.T) {
 		})
 	}
 }
+
+// A batch counts every item that a shutdown has turned away, unless it takes care.
+func TestProgressAfterTheContextHasEndedIsIgnored(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			for i := 1; i <= 20; i++ {
+				_, _ = mcptasks.Step(ctx, fmt.Sprint(i), func(ctx context.Context) (bool, error) { return true, linger(ctx, time.Minute) })
+				mcptasks.Progress(ctx, float64(i), 20, "")
+			}
+			return mcp.NewToolResultText("done"), context.Cause(ctx)
+		}
+		a := f.add()
+		id := a.p.start("work", nil)
+		pass(8*time.Minute + time.Second)
+		assert.InDelta(t, 8, f.redeploy(a).task(id).Progress, 0)
+	})
+}

@@ -33,7 +33,7 @@ func Build(command string) (string, error) {
 		return "", err
 	}
 	args, name := []string{"build", "-buildvcs=false"}, path.Base(command)
-	if raceEnabled() {
+	if RaceEnabled() {
 		args, name = append(args, "-race"), name+"-race"
 	}
 	binary := filepath.Join(dir, "..", ".tools", name)
@@ -45,7 +45,8 @@ func Build(command string) (string, error) {
 	})
 }
 
-func raceEnabled() bool {
+// RaceEnabled reports whether this program has the race detector.
+func RaceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
