@@ -148,16 +148,27 @@ func (d *dispatcher) keepClient(ctx, chores context.Context) error {
 	return nil
 }
 
+// anyToolArgs lets one River worker have the kinds of many tools. River asks the zero value for
+// them as the worker is added, so they are passed in adding. AddWorkerArgs is for River's own use.
+type anyToolArgs struct{ taskArgs }
+
+var adding struct {
+	sync.Mutex
+	kinds []string
+}
+
+func (anyToolArgs) KindAliases() []string { return adding.kinds }
+
 func (d *dispatcher) startClient(ctx, starting context.Context, poll time.Duration) error {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(d.finishAbandoned))
-	work := river.WorkFunc(func(_ context.Context, job *river.Job[taskArgs]) error {
-		d.work(ctx, job)
+	adding.Lock()
+	adding.kinds = slices.Compact(mapped(d.toolKeys, func(tool pgtype.UUID) string { return taskArgs{tool: tool}.Kind() }))
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[anyToolArgs]) error {
+		d.work(ctx, &river.Job[taskArgs]{JobRow: job.JobRow, Args: job.Args.taskArgs})
 		return nil
-	})
-	for _, tool := range slices.Compact(slices.Clone(d.toolKeys)) {
-		river.AddWorkerArgs(workers, taskArgs{tool: tool}, work)
-	}
+	}))
+	adding.Unlock()
 	life, stop := context.WithCancel(ctx)
 	d.stopClient = stop
 	client, err := river.NewClient(riverpgxv5.New(d.pool), &river.Config{
