@@ -190,8 +190,10 @@ var turnTable = newTable(1, countColumns[1:4]...)
 //
 // The turn being served is the lowest of the tool's. If the tool has none, it is the lowest of the
 // namespace's, or where the workers that have the tool have got to, since workers with other tools
-// advance at another pace. Turns only rise, even when the queue is empty, so River's jobs lie in its
-// table in about the order in which it reads them, and no search here goes back over the turns reached.
+// advance at another pace. The same goes if all those workers have the tool of the namespace's first
+// task too, since the tool's lowest may then be far ahead of them, as when a backlog has been cancelled.
+// Turns only rise, even when the queue is empty, so River's jobs lie in its table in about the order
+// in which it reads them, and no search here goes back over the turns reached.
 //
 // It also counts the other tools among the owner's next tasks. The owner's turns are that much
 // further apart, so that spreading a backlog over many tools gains nothing.
@@ -201,14 +203,15 @@ const readLastTurns = `
 	), before AS MATERIALIZED (
 		SELECT coalesce((SELECT turn FROM mcptasks.turns_reached WHERE namespace_key = $1 ORDER BY 1 DESC LIMIT 1), 0) AS reached
 	), head AS MATERIALIZED (
-		SELECT coalesce((SELECT turn FROM mcptasks.queue WHERE namespace_key = $1 AND turn >= reached ORDER BY 1 LIMIT 1),
-			greatest(reached + 1, (SELECT max(turn) FROM workers))) AS lowest FROM before
+		SELECT coalesce(turn, greatest(reached + 1, (SELECT max(turn) FROM workers))) AS lowest, tool_key AS first_tool FROM before
+		LEFT JOIN LATERAL (SELECT turn, tool_key FROM mcptasks.queue WHERE namespace_key = $1 AND turn >= reached ORDER BY 1 LIMIT 1) q ON true
 	), noted AS (
 		INSERT INTO mcptasks.turns_reached (namespace_key, turn) SELECT $1, lowest FROM head, before WHERE lowest > reached
 	)
 	SELECT n, greatest(
-		coalesce((SELECT turn FROM mcptasks.queue WHERE tool_key = r.tool_key AND turn >= lowest ORDER BY 1 LIMIT 1),
-			greatest(lowest, (SELECT max(turn) FROM workers WHERE r.tool_key = ANY (tool_keys)))),
+		(SELECT CASE WHEN of_tool IS NULL OR have_first THEN least(of_tool, greatest(lowest, of_workers)) ELSE of_tool END FROM
+			(SELECT (SELECT turn FROM mcptasks.queue WHERE tool_key = r.tool_key AND turn >= lowest ORDER BY 1 LIMIT 1) OFFSET 0) t (of_tool),
+			(SELECT max(turn), bool_and(first_tool = ANY (tool_keys)) FROM workers WHERE r.tool_key = ANY (tool_keys)) w (of_workers, have_first)),
 		(SELECT turn FROM mcptasks.queue WHERE owner_tool_key = r.owner_tool_key AND turn >= lowest ORDER BY 1 DESC LIMIT 1)
 	), (
 		SELECT count(DISTINCT tool_key) FILTER (WHERE tool_key <> r.tool_key)

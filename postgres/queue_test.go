@@ -153,6 +153,23 @@ func TestABacklogOverManyToolsHoldsUpNobody(t *testing.T) {
 	assert.Equal(t, 5, strings.Count(startWorker(t, store, workerSetup{tools: tools}).owners(t, 15), "B"))
 }
 
+func TestWhatIsLeftOfACancelledBacklogHoldsUpNobody(t *testing.T) {
+	store := open(t, connect(t, database(t)))
+	together(100, func(int) { queue(t, store, "A", "export") })
+	w := startWorker(t, store, workerSetup{tools: []string{"export", "import"}})
+	w.owners(t, 1)
+	var ids []string
+	for range 100 {
+		ids = append(ids, queue(t, store, "C", "import"))
+	}
+	for _, id := range ids[:99] {
+		_, err := move(t.Context(), store, id, driver.PhaseEnded)
+		require.NoError(t, err)
+	}
+	queue(t, store, "B", "import")
+	assert.Contains(t, w.owners(t, 10), "B")
+}
+
 func TestAStreamOfNewOwnersDoesNotStarveABacklog(t *testing.T) {
 	store := open(t, connect(t, database(t)))
 	together(50, func(int) { queue(t, store, "A", "export") })
