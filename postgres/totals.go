@@ -59,11 +59,15 @@ func (s *totals) Usage(ctx context.Context, namespace, owner string) (int64, err
 	return sums[0], nil
 }
 
-// sumChanges moves the changes into the sums, unless another process is doing so.
-// It returns the owners who seem to have nothing left.
+// changesPerSum keeps each statement well within any timeout, however many changes there are.
+const changesPerSum = 10_000
+
+// sumChanges moves up to $1 changes into the sums, unless another process is doing so.
+// It returns how many it moved, and the owners who seem to have nothing left.
 const sumChanges = `
 	WITH moved AS (
-		DELETE FROM mcptasks.changes WHERE (SELECT pg_try_advisory_xact_lock('mcptasks.changes'::regclass::oid::integer, 0)) RETURNING *
+		DELETE FROM mcptasks.changes WHERE (SELECT pg_try_advisory_xact_lock('mcptasks.changes'::regclass::oid::integer, 0))
+			AND ctid = ANY (ARRAY(SELECT ctid FROM mcptasks.changes LIMIT $1)) RETURNING *
 	), stages AS (
 		INSERT INTO mcptasks.stage_sums AS s (namespace_key, tool, stage, tasks)
 		SELECT namespace_key, tool, stage, sum(tasks) FROM moved, ` + stageSteps + ` GROUP BY 1, 2, 3 HAVING sum(tasks) <> 0
@@ -76,7 +80,7 @@ const sumChanges = `
 		INSERT INTO mcptasks.byte_sums AS s (owner_key, bytes) SELECT owner_key, sum(bytes) FROM moved GROUP BY 1
 		ON CONFLICT (owner_key) DO UPDATE SET bytes = s.bytes + excluded.bytes RETURNING owner_key, bytes
 	)
-	SELECT count(*) > 0, coalesce(array_agg(owner_key) FILTER (WHERE bytes = 0), '{}') FROM bytes`
+	SELECT (SELECT count(*) FROM moved), coalesce(array_agg(owner_key) FILTER (WHERE bytes = 0), '{}') FROM bytes`
 
 // deleteUnlocked is a statement that deletes some rows of a table, and waits for none.
 func deleteUnlocked(table, where string) string {
@@ -85,19 +89,24 @@ func deleteUnlocked(table, where string) string {
 
 // Purge implements [driver.Store]. It also keeps the counts up to date and their tables small.
 func (s *totals) Purge(ctx context.Context, limit int) (purged int, err error) {
+	var emptyOwners, some []pgtype.UUID
 	var changed bool
-	var emptyOwners []pgtype.UUID
-	t := s.db.begin()
-	t.each(sumChanges, nil, []any{&changed, &emptyOwners}, func() {})
-	t.add(deleteUnlocked("tasks", `expires_at <= now() ORDER BY expires_at LIMIT $1`), limit).Exec(func(tag pgconn.CommandTag) error {
-		purged = int(tag.RowsAffected())
-		return nil
-	})
-	if err := t.send(ctx); err != nil || !changed {
-		return purged, failure("purging tasks", err)
+	for moved := changesPerSum; moved == changesPerSum; changed = changed || moved > 0 {
+		t := s.db.begin()
+		t.each(sumChanges, []any{changesPerSum}, []any{&moved, &some}, func() { emptyOwners = append(emptyOwners, some...) })
+		t.add(deleteUnlocked("tasks", `expires_at <= now() ORDER BY expires_at LIMIT $1`), limit-purged).Exec(func(tag pgconn.CommandTag) error {
+			purged += int(tag.RowsAffected())
+			return nil
+		})
+		if err := t.send(ctx); err != nil {
+			return purged, failure("purging tasks", err)
+		}
+	}
+	if !changed {
+		return purged, nil
 	}
 
-	t = s.db.begin()
+	t := s.db.begin()
 	t.add(deleteUnlocked("byte_sums", `owner_key = ANY ($1) AND bytes = 0`), emptyOwners)
 	t.add(deleteUnlocked("quotas", `key = ANY ($1) AND used = 0`), emptyOwners)
 	t.add(deleteUnlocked("places", `wanted = 0 AND taken = 0 AND turn IS NOT NULL AND changed_at < now() - $1::interval`), interval(2*lineLife))

@@ -308,3 +308,19 @@ func TestRenewalsMayOverlapAndTakeOneRoundTrip(t *testing.T) {
 	})
 	assert.EqualValues(t, 4*5, roundTrips.Load())
 }
+
+func TestPurgeCatchesUpWithMoreChangesThanOneStatementHasTimeFor(t *testing.T) {
+	config := database(t)
+	admin := connect(t, config)
+	config.ConnConfig.RuntimeParams["statement_timeout"] = "300ms"
+	other, store := open(t, admin), open(t, connect(t, config))
+	_, err := move(t.Context(), other, create(t, other, driver.PhaseHeld).ID, driver.PhaseEnded)
+	require.NoError(t, err)
+	// An operator's DELETE leaves a row like these for each task.
+	exec(t, admin, `INSERT INTO mcptasks.changes (bytes, owner_key, namespace_key, tool, left_stage)
+		SELECT 0, owner_key, namespace_key, tool, 'failed' FROM mcptasks.tasks, generate_series(1, 500000);
+		UPDATE mcptasks.tasks SET expires_at = now()`)
+	await(t, "a purge", func() bool { _, err := store.Purge(t.Context(), 10); return err == nil })
+	assert.Zero(t, count(t, admin, "mcptasks.tasks"))
+	assert.Less(t, count(t, admin, "mcptasks.changes"), 10)
+}
