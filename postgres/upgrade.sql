@@ -58,6 +58,7 @@ SELECT id, namespace, owner, tool, namespace_key,
     CASE WHEN parked THEN 'parked' ELSE phase END,
     CASE
         WHEN phase = 'queued' AND NOT parked THEN 'queued'
+        WHEN parked AND stage_mark = 'stranded' THEN 'asleep' -- it has yet to wake, which only a task in a wait can
         WHEN phase <> 'ended' AND stage_mark <> '' THEN stage_mark
         WHEN phase <> 'ended' AND status = 'input_required' THEN 'waiting'
         WHEN phase = 'held' THEN 'running'

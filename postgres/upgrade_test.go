@@ -2,12 +2,14 @@ package postgres_test
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -228,4 +230,21 @@ func TestAnUpgradeGoesAheadOfAutovacuum(t *testing.T) {
 	defer cancel()
 	_, err := postgres.Open(ctx, pool)
 	require.NoError(t, err)
+}
+
+// The third schema kept the time at which a parked task should have woken, if no server then had its tool.
+func TestAnUpgradeKeepsATaskThatWasStrandedAsItWoke(t *testing.T) {
+	pool := connect(t, database(t))
+	restore(t, pool, thirdSample)
+	exec(t, pool, "UPDATE marks.tasks SET stage_mark = 'stranded', wake_at = '2001-01-01Z' WHERE tool = 'parked'")
+	store := open(t, pool, postgres.WithSchema("marks"))
+	_, stop := serve(t, store, 1, nil) // it lacks the tool too
+	awaitCount(t, pool, 0, "marks.tasks WHERE tool = 'parked' AND due_at < now()")
+	stop()
+
+	s := newMarksServer(t, pool, 10, func(map[string]json.RawMessage) error { return nil })
+	s.Start()
+	task := s.await(t, "parked", anyTask)
+	require.NoError(t, s.Signal(t.Context(), task.ID, "built", "green"), task.Message)
+	assert.Equal(t, mcp.TaskStatusCompleted, s.await(t, "parked", ended).Status)
 }
