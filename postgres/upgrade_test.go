@@ -4,15 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/pgtest"
 	"github.com/mcptasks/mcptasks/postgres"
@@ -247,4 +250,50 @@ func TestAnUpgradeKeepsATaskThatWasStrandedAsItWoke(t *testing.T) {
 	task := s.await(t, "parked", anyTask)
 	require.NoError(t, s.Signal(t.Context(), task.ID, "built", "green"), task.Message)
 	assert.Equal(t, mcp.TaskStatusCompleted, s.await(t, "parked", ended).Status)
+}
+
+// An upgrade cannot read whether an encrypted task was interrupted, and so has a place, or was woken and wants one.
+func TestEncryptedTasksThatWereWokenKeepToTheirLimitAfterAnUpgrade(t *testing.T) {
+	const tasks = 6
+	pool := connect(t, database(t))
+	var running, done atomic.Int64
+	work := func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if _, err := mcptasks.Await[string](ctx, "built", time.Hour); err != nil {
+			return nil, err
+		}
+		assert.EqualValues(t, 1, running.Add(1))
+		time.Sleep(200 * time.Millisecond)
+		running.Add(-1)
+		done.Add(1)
+		return mcp.NewToolResultText("done"), nil
+	}
+	start := func(schema string, workers int, opts ...mcptasks.ToolOption) *sampleServer {
+		s := &sampleServer{Manager: mcptasks.New(mcptasks.WithStore(open(t, pool, postgres.WithSchema(schema))),
+			mcptasks.WithWorkers(workers), mcptasks.WithEncryption(make([]byte, 32)), mcptasks.WithLogger(quiet))}
+		s.server = server.NewMCPServer("worker", "1", mcptasks.WithTasks(s.Manager))
+		s.server.AddTools(s.Tool(mcp.NewTool("export"), work, append(opts, mcptasks.Resumable(), mcptasks.ParkAfter(0))...))
+		s.Start()
+		t.Cleanup(func() { assert.NoError(t, s.Shutdown(context.Background())) })
+		return s
+	}
+
+	// The third schema's states name no limit, like those of a tool that has none.
+	s := start("today", tasks)
+	for range tasks {
+		s.send(t, "tools/call", `"name":"export"`)
+	}
+	awaitCount(t, pool, tasks, "today.tasks WHERE phase = 'parked'")
+	require.NoError(t, s.Shutdown(t.Context()))
+	s = start("today", 0)
+	for _, rec := range all(t, open(t, pool, postgres.WithSchema("today")), driver.Query{}) {
+		require.NoError(t, s.Signal(t.Context(), rec.ID, "built", "green"))
+	}
+	restore(t, pool, thirdSample)
+	const columns = `id, namespace, namespace_key, owner, tool, phase, epoch, version, created_at, updated_at, due_at,
+		retention_ns, progress, total, status, message, state, journal_length`
+	exec(t, pool, `INSERT INTO mcptasks.tasks (`+columns+`) SELECT `+columns+` FROM today.tasks;
+		INSERT INTO mcptasks.journal SELECT position, id, namespace, entry FROM today.journal`)
+
+	start("mcptasks", tasks, mcptasks.Concurrency(1, 0))
+	await(t, "the tasks to end", func() bool { return done.Load() == tasks })
 }

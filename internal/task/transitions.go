@@ -60,6 +60,9 @@ func (c Claim) Take(d *Draft) error {
 	if Reached(d.Deadline(), d.Now) {
 		return TimeOut(d)
 	}
+	if d.Left == leftParked && d.Limit == (PlaceLimit{}) {
+		d.Place = driver.PlaceNone // no limit gave it one, but an upgrade that could not decrypt its state may have
+	}
 	d.Limit = c.Limit
 	if d.Limit != (PlaceLimit{}) && d.Place != driver.PlaceTaken {
 		if d.Left != leftHandedOver && d.Left != leftCrashed {
