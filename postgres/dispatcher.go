@@ -369,6 +369,11 @@ func (d *dispatcher) stop(ctx context.Context) {
 		defer cancel()
 		_ = f(ctx) // whatever is left undone, other workers do later
 	}
+	briefly(func(ctx context.Context) error { // or new tasks would be given turns that only this worker has reached
+		t := d.db.begin()
+		t.add(`UPDATE mcptasks.workers SET tool_keys = '{}' WHERE name = $1`, d.name)
+		return t.send(ctx)
+	})
 	idle, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		for range cap(d.slots) {

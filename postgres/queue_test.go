@@ -170,6 +170,21 @@ func TestWhatIsLeftOfACancelledBacklogHoldsUpNobody(t *testing.T) {
 	assert.Contains(t, w.owners(t, 10), "B")
 }
 
+func TestAWorkerThatHasStoppedSetsNobodysTurn(t *testing.T) {
+	pool := connect(t, database(t))
+	store := open(t, pool)
+	together(100, func(int) { queue(t, store, "A", "slow"); queue(t, store, "C", "fast") })
+	old := startWorker(t, store, workerSetup{tools: []string{"export", "fast"}})
+	old.owners(t, 100)
+	awaitCount(t, pool, 1, "mcptasks.workers WHERE turn > 50")
+	old.stop()
+
+	w := startWorker(t, store, workerSetup{tools: []string{"export", "slow"}})
+	w.owners(t, 1)
+	queue(t, store, "B", "export")
+	assert.Contains(t, w.owners(t, 10), "B")
+}
+
 func TestAStreamOfNewOwnersDoesNotStarveABacklog(t *testing.T) {
 	store := open(t, connect(t, database(t)))
 	together(50, func(int) { queue(t, store, "A", "export") })
