@@ -118,3 +118,14 @@ func TestAnOpenSnapshotCostsLittle(t *testing.T) {
 	t.Logf("pages for each of the last tasks: %d with a snapshot, and %d without", with, without)
 	assert.Less(t, with, 5*without)
 }
+
+func TestDeleteOwnerDeletesATaskThatHasJustExpired(t *testing.T) {
+	pool := connect(t, database(t))
+	store := open(t, pool)
+	rec, err := move(t.Context(), store, create(t, store, driver.PhaseHeld).ID, driver.PhaseEnded)
+	require.NoError(t, err)
+	exec(t, pool, "UPDATE mcptasks.tasks SET expires_at = now()")
+	_, err = mcptasks.New(mcptasks.WithStore(store)).DeleteOwner(t.Context(), rec.Owner)
+	require.NoError(t, err)
+	assert.Zero(t, count(t, pool, "mcptasks.tasks"))
+}

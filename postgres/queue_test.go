@@ -117,7 +117,11 @@ func jobsOf(t *testing.T, pool *pgxpool.Pool) []*rivertype.JobRow {
 
 func TestTwoBacklogsTakeTurnsOnWorkersWithDifferentTools(t *testing.T) {
 	store := open(t, connect(t, database(t)))
-	backlog := func(owner, tool string) { together(100, func(int) { queue(t, store, owner, tool) }) }
+	backlog := func(owner, tool string) {
+		for range 100 { // one at a time, since a batch that overtakes a slow one may repeat its turns
+			queue(t, store, owner, tool)
+		}
+	}
 	backlog("A", "fast")
 	backlog("C", "slow")
 	fast := startWorker(t, store, workerSetup{tools: []string{"fast", "idle"}})

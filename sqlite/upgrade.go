@@ -157,6 +157,9 @@ func (t *oldTask) upgraded() driver.Record {
 		r.Place = driver.PlaceTaken
 	case t.Phase == driver.PhaseQueued && t.wakeAt.Valid:
 		r.Phase = driver.PhaseParked
+		if r.Stage == driver.StageStranded { // it has yet to wake, which only a task in a wait can
+			r.Stage = driver.StageAsleep
+		}
 		if !t.dueAt.Valid || t.wakeAt.Int64 < t.dueAt.Int64 {
 			r.DueAt = timeOf(t.wakeAt)
 		}

@@ -119,6 +119,9 @@ func TestUpgradeMapsEachKindOfTask(t *testing.T) {
 
 		"stranded": {R{Phase: queued, Epoch: 1}, "stage = 'stranded'", R{Phase: queued, Stage: "queued"}},
 		"asleep":   {R{Phase: queued, Epoch: 2, DueAt: later}, "stage = 'asleep', " + wake, R{Phase: parked, Stage: "asleep", DueAt: soon}},
+		"stranded as it woke": {
+			R{Phase: queued, Epoch: 2, DueAt: later}, "stage = 'stranded', " + wake, R{Phase: parked, Stage: "asleep", DueAt: soon},
+		},
 		"waiting without a run time": {
 			R{Phase: queued, Epoch: 2}, "stage = 'waiting', " + wake, R{Phase: parked, Stage: "waiting", DueAt: soon},
 		},
