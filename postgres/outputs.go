@@ -20,12 +20,12 @@ var chunkTable = newTable(1,
 	col("keep_from", "bigint", func(c driver.NewChunk) int64 { return c.KeepFrom }),
 )
 
-// The lock keeps a task from being deleted without its new chunk, and holds up no update.
+// The lock keeps a task from being deleted without its new chunk, and its epoch from passing the chunk's before that is in.
 const appendChunks = `
 	WITH chunks AS (
 		SELECT r.*, owner_key FROM {batch}, LATERAL (
 			SELECT owner_key FROM mcptasks.tasks
-			WHERE id = r.id AND namespace = $1 AND epoch <= r.epoch + 1 AND ` + unexpired + ` FOR KEY SHARE) t
+			WHERE id = r.id AND namespace = $1 AND epoch <= r.epoch + 1 AND ` + unexpired + ` FOR SHARE) t
 	), added AS (
 		INSERT INTO mcptasks.output (id, namespace, start, size, data) SELECT id, $1, start, size, data FROM chunks
 		ON CONFLICT DO NOTHING RETURNING id

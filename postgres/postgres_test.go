@@ -100,7 +100,7 @@ func hold(tb testing.TB, pool *pgxpool.Pool, sql string, args ...any) (release f
 	tb.Helper()
 	tx, err := pool.Begin(tb.Context())
 	require.NoError(tb, err)
-	release = func() { _ = tx.Rollback(context.Background()) } // a second time it fails
+	release = sync.OnceFunc(func() { _ = tx.Rollback(context.Background()) }) // the server may have ended it
 	tb.Cleanup(release)
 	_, err = tx.Exec(tb.Context(), sql, args...)
 	require.NoError(tb, err)

@@ -324,3 +324,27 @@ func TestPurgeCatchesUpWithMoreChangesThanOneStatementHasTimeFor(t *testing.T) {
 	assert.Zero(t, count(t, admin, "mcptasks.tasks"))
 	assert.Less(t, count(t, admin, "mcptasks.changes"), 10)
 }
+
+// Otherwise the next attempt would read where the output ends, and then lose its own first chunk to this one.
+func TestNoChunkArrivesAfterItsFenceHasPassed(t *testing.T) {
+	config := database(t)
+	pool, store := connect(t, config), open(t, connect(t, config))
+	rec := create(t, store, driver.PhaseHeld)
+	release := hold(t, pool, "INSERT INTO mcptasks.output (id, namespace, start, size, data) VALUES ('"+rec.ID+"', '', 0, 1, '')")
+	appended := make(chan error, 1)
+	go func() {
+		chunk := driver.NewChunk{ID: rec.ID, Epoch: rec.Epoch, Chunk: driver.Chunk{Size: 1, Data: []byte("a")}}
+		appended <- store.AppendOutput(t.Context(), "", []driver.NewChunk{chunk})
+	}()
+	awaitCount(t, pool, 1, "pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'")
+	defer time.AfterFunc(500*time.Millisecond, release).Stop()
+
+	_, err := store.Update(t.Context(), "", rec.ID, func(e *driver.Edit) error { e.Record.Epoch += 2; return nil })
+	require.NoError(t, err)
+	fenced, err := store.Output(t.Context(), "", rec.ID, 0, 10)
+	require.NoError(t, err)
+	require.NoError(t, next(t, appended))
+	later, err := store.Output(t.Context(), "", rec.ID, 0, 10)
+	require.NoError(t, err)
+	assert.Equal(t, fenced, later)
+}
