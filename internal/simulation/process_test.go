@@ -63,7 +63,7 @@ func newProcess(w *world, index int) *process {
 	}
 	s := server.NewMCPServer("simulation", "1", mcptasks.WithTasks(p.tasks))
 	s.AddTools(p.tasks.Tool(mcp.NewTool(p.tool), p.handle, opts...))
-	p.client = sync.OnceValue(func() *mcptasks.Client {
+	connect := sync.OnceValue(func() *mcptasks.Client {
 		c := mcptasks.NewClient(p.tasks.InProcess(s), client.WithProtocolVersion("2026-07-28"))
 		var hello mcp.InitializeRequest
 		hello.Params.Capabilities.Elicitation = &mcp.ElicitationCapability{}
@@ -72,6 +72,12 @@ func newProcess(w *world, index int) *process {
 		context.AfterFunc(w.ctx, func() { _ = c.Close() })
 		return c
 	})
+	connecting := async.NewLock() // fake time would stand still while a goroutine waited on the Once
+	p.client = func() *mcptasks.Client {
+		connecting.Take()
+		defer connecting.Release()
+		return connect()
+	}
 	return p
 }
 
