@@ -20,8 +20,8 @@ import (
 // Progress reports how far the call has come; total is 0 if unknown. The message
 // becomes the task's status message. A caller that waits on its request gets a
 // progress notification, if it asked for them. Reports that come faster than ten
-// a second are merged before they are stored, and those made after the handler's
-// context has ended are ignored.
+// a second are merged before they are stored, and those made after a cancel
+// or a shutdown are ignored.
 func Progress(ctx context.Context, done, total float64, message string) {
 	if a := runner.From(ctx); a != nil {
 		a.Progress(done, total, message)

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"encoding/json"
 	"sync"
 	"time"
@@ -183,7 +184,9 @@ func (a *Attempt) Detach(ctx context.Context) error {
 
 // Progress takes a report for the task, and for the request if that is still there.
 func (a *Attempt) Progress(done, total float64, message string) {
-	if a.ctx.Err() != nil { // every step now returns at once, so a loop over them would seem to finish
+	// Once it is told to stop, a handler's steps return at once, so a loop over them would seem to finish.
+	// But what one sent through mcp-go arrives a little late, perhaps after it has returned.
+	if a.ctx.Err() != nil && !errors.Is(context.Cause(a.ctx), task.ErrEnded) {
 		return
 	}
 	a.Replay.Report(done, total, message)

@@ -26,6 +26,22 @@ func TestCallerWithoutTasksBlocks(t *testing.T) {
 	})
 }
 
+func TestProgressSentJustBeforeReturningIsDelivered(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		w := newWorld(t)
+		w.simple("hasty", func(ctx context.Context) (*mcp.CallToolResult, error) {
+			assert.NoError(t, server.ServerFromContext(ctx).SendProgressNotificationToClient(ctx, mcp.NewProgressNotification(1, 1, nil, nil)))
+			return text("done")
+		})
+		p := newPeer(t, modern).over(w.http())
+		p.without("extensions")
+		for range 20 {
+			assert.Equal(t, "done", p.do("tools/call", obj{"name": "hasty", "_meta": obj{"progressToken": 1}}).text())
+			assert.Len(t, heard(p, "notifications/progress"), 1)
+		}
+	})
+}
+
 func TestBlockingCallAsksAndRunsOnce(t *testing.T) {
 	withoutTasks(t, []any{blocking}, func(t *testing.T, w *world, p *peer) {
 		var calls atomic.Int64

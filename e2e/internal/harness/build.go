@@ -32,7 +32,7 @@ func Build(command string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	args, name := []string{"build", "-buildvcs=false"}, path.Base(command)
+	args, name := []string{"build", "-buildvcs=false", "-ldflags=-w"}, path.Base(command)
 	if RaceEnabled() {
 		args, name = append(args, "-race"), name+"-race"
 	}
