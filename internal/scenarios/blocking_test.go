@@ -30,7 +30,7 @@ func TestProgressSentJustBeforeReturningIsDelivered(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		w := newWorld(t)
 		w.simple("hasty", func(ctx context.Context) (*mcp.CallToolResult, error) {
-			assert.NoError(t, server.ServerFromContext(ctx).SendProgressNotificationToClient(ctx, mcp.NewProgressNotification(1, 1, nil, nil)))
+			assert.NoError(t, server.ServerFromContext(ctx).SendNotificationToClient(ctx, "notifications/progress", obj{"progressToken": 1, "progress": 1}))
 			return text("done")
 		})
 		p := newPeer(t, modern).over(w.http())
