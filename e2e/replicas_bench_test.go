@@ -140,8 +140,10 @@ func BenchmarkReplicasTakeover(b *testing.B) {
 				})
 				waits = append(waits, time.Since(start))
 				b.ReportMetric(max(time.Since(lapsed), 0).Seconds(), "s-after-lease")
-				_, err := c.pool.Exec(c.ctx, "DELETE FROM mcptasks.tasks")
-				require.NoError(b, err)
+				c.until("all are deleted", func() bool { // which may deadlock with a renewal
+					_, err := c.pool.Exec(c.ctx, "DELETE FROM mcptasks.tasks")
+					return err == nil
+				})
 			}
 			reportWaits(b, waits)
 		})
