@@ -17,6 +17,9 @@ import (
 // These tests count the pages that the server reads, which does not depend on how busy the machine is.
 
 // A meter has a store in a database of its own, which nothing vacuums unasked.
+//
+// The tests in this file do not run beside others, since a write that stays open in any database
+// of the server keeps dead index entries from being skipped.
 type meter struct {
 	testing.TB
 	store driver.Store
@@ -77,7 +80,6 @@ func add(tb testing.TB, store driver.Store, n int, phase driver.Phase, change fu
 func TestAThousandToolsCostNoMoreThanTen(t *testing.T) {
 	const tasks = 2000
 	server := pgtest.URL(t)
-	t.Parallel()
 	cost := func(tools int) int {
 		m, names := newMeter(t, server), make([]string, tools)
 		for i := range names {
@@ -113,7 +115,6 @@ func wanting(owners int) func(int, *driver.Record) {
 func TestOwnersAtTheirLimitCostNothing(t *testing.T) {
 	const owners = 3000
 	server := pgtest.URL(t)
-	t.Parallel()
 	m, places := newMeter(t, server), driver.Quota{Total: 1 << 30, PerOwner: 1}
 	wake := func() {
 		w := startWorker(t, m.store, workerSetup{})
@@ -166,7 +167,6 @@ func searches() []driver.Query {
 // spell, and again when there are none or they are up to date.
 func TestNoCallScansATable(t *testing.T) {
 	server := pgtest.URL(t)
-	t.Parallel()
 	for name, statistics := range map[string][2]string{"none": {"SELECT", "SELECT"}, "stale": {"VACUUM ANALYZE", "SELECT"}, "fresh": {"SELECT", "ANALYZE"}} {
 		t.Run(name, func(t *testing.T) {
 			m, ctx := newMeter(t, server), t.Context()
