@@ -232,11 +232,13 @@ func idIn(handle message) string {
 	return handle.str("result", "taskId") + handle.str("result", "task", "taskId")
 }
 
-// start calls a tool and returns the ID of its task.
+// start calls a tool and returns the ID of its task. The handle may overtake the handler, so start also lets
+// that run as far as it can. It needs a bubble, in which no other goroutine lets time pass.
 func (p *peer) start(tool string, args obj) string {
 	p.t.Helper()
 	handle := p.call(tool, args)
 	require.NotEmpty(p.t, idIn(handle), handle.raw)
+	pass(0)
 	return idIn(handle)
 }
 

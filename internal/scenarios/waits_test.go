@@ -295,7 +295,7 @@ func TestSessionToolNeverParks(t *testing.T) {
 			server.ClientSessionFromContext(ctx).(server.SessionWithTools).SetSessionTools(map[string]server.ServerTool{"mine": mine})
 			return text("added")
 		})
-		p.call("add", nil)
+		p.start("add", nil)
 		id := p.start("mine", nil)
 		pass(time.Minute)
 		assert.Equal(t, mcptasks.StageSucceeded, w.task(id).Stage())
