@@ -35,17 +35,7 @@ type Info struct {
 
 // Info returns how m is set up now.
 func (m *Manager) Info() Info {
-	info := Info{Namespace: m.config.namespace, OwnerHeaders: slices.Clone(m.config.ownerHeaders)}
-	if m.bridge.Server == nil {
-		return info
-	}
-	for name, tool := range m.bridge.Server.ListTools() {
-		if _, isTaskTool := m.tools.Of(&tool.Tool); isTaskTool {
-			info.Tools = append(info.Tools, name)
-		}
-	}
-	slices.Sort(info.Tools)
-	return info
+	return Info{Namespace: m.repo.Namespace, OwnerHeaders: slices.Clone(m.ownerHeaders), Tools: m.bridge.TaskTools(context.Background())}
 }
 
 // Get returns a task with its questions or outcome, or [ErrNotFound].
@@ -184,10 +174,7 @@ func sortedCounts(found []driver.Count, err error) (counts []Count, _ error) {
 // succeed keeps its steps until it expires. A successful one has none.
 func (m *Manager) Steps(ctx context.Context, id string) (map[string]json.RawMessage, error) {
 	steps, err := m.admin.Steps(ctx, id)
-	if err != nil {
-		return nil, task.Wrap(id, err)
-	}
-	return steps, nil
+	return steps, task.Wrap(id, err)
 }
 
 // ReadOutput returns up to 1 MiB of a task's [Output], from a position, which counts the bytes

@@ -38,7 +38,12 @@ func Progress(ctx context.Context, done, total float64, message string) {
 // A write takes any bytes, never fails, never waits for the store, and may come from any goroutine.
 // It is stored within a second, and kept as long as the task, however that ends; see
 // [Limits].OutputBytes. A replay does not repeat what an earlier attempt wrote.
-func Output(ctx context.Context) io.Writer { return replayOf(ctx).Output(ctx) }
+func Output(ctx context.Context) io.Writer {
+	if a := runner.From(ctx); a != nil {
+		return a.Replay.Printer.Writer(ctx)
+	}
+	return io.Discard
+}
 
 // Elicit asks the user a question and waits for the answer, which has been
 // checked against the requested schema. The call becomes a task first. The key

@@ -32,9 +32,9 @@ type Manager struct {
 	repo   *repo.Repo
 	bridge *bridge.Bridge
 
-	config  *config
-	started sync.Once
-	ready   <-chan struct{}
+	ownerHeaders []string
+	started      sync.Once
+	ready        <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -48,9 +48,9 @@ func New(opts ...Option) *Manager {
 	limits := (*task.Limits)(&c.limits)
 	m := &Manager{
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
-		bridge: bridge.New(c.logger, limits.AnswerBytes), config: &c,
+		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
 	}
-	m.repo.AddHooks(adaptHooks(m.repo, c.hooks))
+	repo.CallHooks(m.repo, adaptHooks(m.repo, c.hooks))
 	m.tools = &runner.Tools{
 		Bridge: m.bridge, Promoted: c.promoted, PromoteAll: c.promoteAll,
 		Default: runner.Policy{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait, KeptLonger: c.keptLonger},

@@ -83,7 +83,7 @@ func taskOf(t *task.Task, now time.Time) (whole Task, err error) {
 	case t.Status == mcp.TaskStatusFailed:
 		err = json.Unmarshal(t.Outcome, &whole.Error)
 	case t.Status == mcp.TaskStatusInputRequired:
-		err = json.Unmarshal(wire.Encode(t.Requests()), &whole.InputRequests)
+		err = wire.Recode(t.Requests(), &whole.InputRequests)
 	}
 	return whole, err
 }

@@ -32,7 +32,7 @@ func beginTry(ctx context.Context, a *runner.Attempt, name string) (t *try, err 
 	} else if why != "" {
 		return nil, unknown(why)
 	}
-	t.relay, t.id = a.Replay.Relay(ctx)
+	t.relay, t.id = a.Replay.Printer.Relay(ctx)
 	t.place, err = a.Replay.Noted("command " + t.id)
 	return t, err
 }

@@ -114,7 +114,7 @@ func (task *Task) Output() string {
 	task.t.Helper()
 	ctx, tasks := context.Background(), task.Manager()
 	if running := task.site.current().running.Load(); running != nil {
-		runner.From(*running).Replay.FlushOutput(*running) // or else the last half second would be missing
+		runner.From(*running).Replay.Printer.Flush(*running) // or else the last half second would be missing
 	}
 	var text strings.Builder
 	for from := int64(0); ; {

@@ -31,11 +31,10 @@ type Admin struct {
 // Steps returns the value of each finished step of a task.
 func (a Admin) Steps(ctx context.Context, id string) (map[string]json.RawMessage, error) {
 	journal := task.Summary{Steps: map[string]json.RawMessage{}}
-	_, err := a.Repo.Load(ctx, id)
-	if err == nil {
-		err = a.Repo.ReadJournal(ctx, id, journal.Add)
+	if _, err := a.Repo.Load(ctx, id); err != nil {
+		return nil, err
 	}
-	return journal.Steps, err
+	return journal.Steps, a.Repo.ReadJournal(ctx, id, journal.Add)
 }
 
 // Complete ends a task with a result.
@@ -96,10 +95,8 @@ func (a Admin) Signal(ctx context.Context, id, name, key string, value any) (err
 	if len(s.Value) > task.MaxSignalBytes {
 		return fmt.Errorf("%w: the signal has %d bytes, and the most is %d", driver.ErrLimit, len(s.Value), task.MaxSignalBytes)
 	}
-	if _, err := a.Repo.Update(ctx, id, task.Deliver(s, key != "", a.Limits.JournalBytes)); !errors.Is(err, task.ErrUnchanged) {
-		return err
-	}
-	return nil
+	_, err = a.Repo.Update(ctx, id, task.Deliver(s, key != "", a.Limits.JournalBytes))
+	return task.Except(err, task.ErrUnchanged)
 }
 
 // Delete cancels and erases a task.

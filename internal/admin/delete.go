@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -45,24 +44,17 @@ func (d deletion) end(ctx context.Context, id string, until time.Time) (hidden b
 		locked = draft.Locked != nil
 		return task.Cancel("server")(draft)
 	}))
-	if errors.Is(err, task.ErrEnded) {
-		err = nil
-	}
-	for pause := time.Millisecond; err == nil && !locked && !t.Clean() && time.Now().Before(until); pause *= 2 {
-		async.Sleep(ctx, min(pause, 100*time.Millisecond), nil)
+	err = task.Except(err, task.ErrEnded)
+	for looks := 0; err == nil && !locked && !t.Clean() && time.Now().Before(until); looks++ {
+		async.Sleep(ctx, async.Pause(time.Millisecond, 100*time.Millisecond, looks), nil)
 		t, err = d.Repo.Update(ctx, id, task.EditFunc(func(*task.Draft) error { return task.ErrUnchanged })) // a read without the outcome
-		if errors.Is(err, task.ErrUnchanged) {
-			err = nil
-		}
+		err = task.Except(err, task.ErrUnchanged)
 	}
 	if err == nil && !locked && !t.Clean() {
 		_, err = d.Repo.Update(ctx, id, task.Amendment(task.Hide))
 		hidden = err == nil
 	}
-	if errors.Is(err, driver.ErrNotFound) || errors.Is(err, task.ErrUnchanged) {
-		err = nil
-	}
-	return hidden, err
+	return hidden, task.Except(err, driver.ErrNotFound, task.ErrUnchanged)
 }
 
 // scrub removes every trace of the tasks that have expired or been deleted.

@@ -88,11 +88,8 @@ func (a Admin) rerunOf(ctx context.Context, t *task.Task) (string, error) {
 	if t.RerunAs != "" {
 		return t.RerunAs, nil
 	}
-	again, err := a.Repo.LoadAny(ctx, task.RerunID(t.ID))
-	if errors.Is(err, driver.ErrNotFound) {
-		return "", nil
-	} else if err != nil {
-		return "", err
+	if _, err := a.Repo.LoadAny(ctx, task.RerunID(t.ID)); err != nil {
+		return "", task.Except(err, driver.ErrNotFound)
 	}
-	return again.ID, nil
+	return task.RerunID(t.ID), nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/mark3labs/mcp-go/client/transport"
+
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
@@ -13,14 +15,10 @@ import (
 // An Audit tells the server's hooks of one request that mcp-go does not dispatch,
 // with the types that mcp-go would give them. A nil Audit has nobody to tell.
 type Audit struct {
-	ctx   context.Context
-	req   *Request
-	hooks *server.Hooks
-	// message is the typed request. before calls the hooks of its method, and after
-	// returns the typed result with a function that does.
-	message any
-	before  func()
-	after   func(result json.RawMessage) (any, func())
+	direct bool
+	// begin calls the hooks that come before a reply, and end those that follow it.
+	begin func()
+	end   func(reply wire.Frame)
 }
 
 // Audit tells the hooks that the request is about to be served.
@@ -34,57 +32,65 @@ func (r *Request) Audit(ctx context.Context) *Audit {
 
 func (r *Request) newAudit(ctx context.Context) *Audit {
 	h, header := r.Conn.Bridge.Server.GetHooks(), r.Conn.Header
-	a := &Audit{ctx: ctx, req: r, hooks: h}
 	switch r.Method {
 	case mcp.MethodTasksGet:
-		return typed(a, h.OnBeforeGetTask, h.OnAfterGetTask, mcp.GetTaskRequest{Header: header}, decoded[mcp.GetTaskResult])
+		return typed(ctx, r, h.OnBeforeGetTask, h.OnAfterGetTask, mcp.GetTaskRequest{Header: header}, decoded[mcp.GetTaskResult])
 	case mcp.MethodTasksList:
-		return typed(a, h.OnBeforeListTasks, h.OnAfterListTasks, mcp.ListTasksRequest{Header: header}, decoded[mcp.ListTasksResult])
+		return typed(ctx, r, h.OnBeforeListTasks, h.OnAfterListTasks, mcp.ListTasksRequest{Header: header}, decoded[mcp.ListTasksResult])
 	case mcp.MethodTasksResult:
-		return typed(a, h.OnBeforeTaskResult, h.OnAfterTaskResult, mcp.TaskResultRequest{Header: header}, taskResult)
+		return typed(ctx, r, h.OnBeforeTaskResult, h.OnAfterTaskResult, mcp.TaskResultRequest{Header: header}, taskResult)
 	case mcp.MethodTasksCancel:
-		return typed(a, h.OnBeforeCancelTask, h.OnAfterCancelTask, mcp.CancelTaskRequest{Header: header}, decoded[mcp.CancelTaskResult])
+		return typed(ctx, r, h.OnBeforeCancelTask, h.OnAfterCancelTask, mcp.CancelTaskRequest{Header: header}, decoded[mcp.CancelTaskResult])
 	case mcp.MethodSubscriptionsListen:
-		return typed(a, h.OnBeforeSubscriptionsListen, h.OnAfterSubscriptionsListen,
+		return typed(ctx, r, h.OnBeforeSubscriptionsListen, h.OnAfterSubscriptionsListen,
 			mcp.SubscriptionsListenRequest{Header: header}, decoded[mcp.SubscriptionsListenResult])
 	case mcp.MethodToolsCall:
-		return typed(a, h.OnBeforeCallTool, h.OnAfterCallTool, mcp.CallToolRequest{Header: header},
+		return typed(ctx, r, h.OnBeforeCallTool, h.OnAfterCallTool, mcp.CallToolRequest{Header: header},
 			func(data json.RawMessage) any { return decoded[mcp.CallToolResult](data) })
 	}
 	if r.IsAnswer() { // the client sent a response, and hooks see none
 		return nil
 	}
 	return typed[func(context.Context, any, *mcp.JSONRPCRequest), func(context.Context, any, *mcp.JSONRPCRequest, *mcp.EmptyResult)](
-		a, nil, nil, mcp.JSONRPCRequest{}, decoded[mcp.EmptyResult]) // mcp-go has no types for tasks/update
+		ctx, r, nil, nil, mcp.JSONRPCRequest{}, decoded[mcp.EmptyResult]) // mcp-go has no types for tasks/update
 }
 
-// typed completes an audit for one method, unless no hook would hear of it.
+// typed returns the audit for one method, unless no hook would hear of it.
 func typed[B ~func(context.Context, any, *Req), A ~func(context.Context, any, *Req, Res), Req, Res any](
-	a *Audit, before []B, after []A, blank Req, decode func(json.RawMessage) Res,
+	ctx context.Context, r *Request, before []B, after []A, message Req, decode func(json.RawMessage) Res,
 ) *Audit {
-	if len(before)+len(after)+len(a.hooks.OnBeforeAny)+len(a.hooks.OnSuccess)+len(a.hooks.OnError) == 0 {
+	hooks, meta := r.Conn.Bridge.Server.GetHooks(), r.Meta
+	if len(before)+len(after)+len(hooks.OnBeforeAny)+len(hooks.OnSuccess)+len(hooks.OnError) == 0 {
 		return nil
 	}
-	message, meta := blank, a.req.Meta
-	_ = json.Unmarshal(a.req.message, &message) // the reply says what is amiss
-	a.message = &message
-	a.ctx = server.WithRequestProtocolInfo(Outside(a.ctx), &server.RequestProtocolInfo{
+	_ = json.Unmarshal(r.message, &message) // the reply says what is amiss
+	ctx = server.WithRequestProtocolInfo(Outside(ctx), &server.RequestProtocolInfo{
 		Modern: meta.Modern, ProtocolVersion: meta.Version, ClientInfo: meta.Info, ClientCapabilities: meta.Capabilities,
 	})
-	a.before = func() {
+	begin := func() {
+		for _, hook := range hooks.OnBeforeAny {
+			hook(ctx, r.ID, r.Method, &message)
+		}
 		for _, hook := range before {
-			hook(a.ctx, a.req.ID, &message)
+			hook(ctx, r.ID, &message)
 		}
 	}
-	a.after = func(data json.RawMessage) (any, func()) {
-		result := decode(data)
-		return result, func() {
-			for _, hook := range after {
-				hook(a.ctx, a.req.ID, &message, result)
+	return &Audit{r.direct, begin, func(reply wire.Frame) {
+		response := decoded[transport.JSONRPCResponse](reply.Bytes())
+		if response.Error != nil {
+			for _, hook := range hooks.OnError {
+				hook(ctx, r.ID, r.Method, &message, &wire.Error{Details: *response.Error})
 			}
+			return
 		}
-	}
-	return a
+		result := decode(response.Result)
+		for _, hook := range hooks.OnSuccess {
+			hook(ctx, r.ID, r.Method, &message, result)
+		}
+		for _, hook := range after {
+			hook(ctx, r.ID, &message, result)
+		}
+	}}
 }
 
 func decoded[T any](data json.RawMessage) *T {
@@ -99,37 +105,16 @@ func taskResult(data json.RawMessage) *mcp.TaskResultResult {
 	return &mcp.TaskResultResult{Result: r.Result, Content: r.Content, StructuredContent: r.StructuredContent, IsError: r.IsError}
 }
 
-func (a *Audit) begin() {
-	for _, hook := range a.hooks.OnBeforeAny {
-		hook(a.ctx, a.req.ID, a.req.Method, a.message)
-	}
-	a.before()
-}
-
 // End tells the hooks of the reply. A direct poll that fails is served again on the
 // normal path, so hooks hear nothing of one until it has succeeded.
 func (a *Audit) End(reply wire.Frame) {
-	if a == nil || a.req.direct && reply.Code != 0 {
+	if a == nil || a.direct && reply.Code != 0 {
 		return
 	}
-	if a.req.direct {
+	if a.direct {
 		a.begin()
 	}
-	response := decoded[struct {
-		Result json.RawMessage          `json:"result"`
-		Error  *mcp.JSONRPCErrorDetails `json:"error"`
-	}](reply.Bytes())
-	if response.Error != nil {
-		for _, hook := range a.hooks.OnError {
-			hook(a.ctx, a.req.ID, a.req.Method, a.message, &wire.Error{Details: *response.Error})
-		}
-		return
-	}
-	result, after := a.after(response.Result)
-	for _, hook := range a.hooks.OnSuccess {
-		hook(a.ctx, a.req.ID, a.req.Method, a.message, result)
-	}
-	after()
+	a.end(reply)
 }
 
 // withoutChecks returns hooks that do not hear of the error with which mcp-go stops

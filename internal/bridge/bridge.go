@@ -17,6 +17,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -66,6 +69,7 @@ type Bridge struct {
 	values  context.Context
 	outbox  outbox
 	streams sseStreams
+	// builtin is set once mcp-go has made a task of its own.
 	builtin atomic.Bool
 
 	firstRequest, noAdapter, wrongAdapter sync.Once
@@ -142,7 +146,7 @@ func (b *Bridge) probe(method mcp.MCPMethod, result any) {
 	request := wire.Call("mcptasks", method, wire.Encode(mcp.RequestParams{Meta: &meta}))
 	ctx := b.Server.WithContext(context.Background(), &server.InProcessSession{})
 	if response, ok := b.Server.HandleMessage(ctx, request.Bytes()).(mcp.JSONRPCResponse); ok {
-		_ = json.Unmarshal(wire.Encode(response.Result), result)
+		_ = wire.Recode(response.Result, result)
 	}
 }
 
@@ -180,8 +184,11 @@ func (b *Bridge) intercept(ctx context.Context, id, message any) error {
 	if req.Method == mcp.MethodToolsCall {
 		ctx = context.WithValue(ctx, callIDKey{}, id)
 	}
-	ctx, release := b.streams.bind(ctx)
-	defer release()
+	if stream := b.streams.contextOf(ctx); stream != nil {
+		var release context.CancelFunc
+		ctx, release = async.EndingWith(ctx, stream)
+		defer release()
+	}
 	reply, ours := b.Handler.Serve(ctx, req)
 	if !ours {
 		return nil
@@ -205,15 +212,26 @@ func (b *Bridge) FindTool(ctx context.Context, name string) (tool *server.Server
 	return b.Server.GetTool(name), false
 }
 
+// TaskTools returns the names of the server's task tools and of those of a request's session, sorted.
+func (b *Bridge) TaskTools(ctx context.Context) (names []string) {
+	if b.Server == nil {
+		return nil
+	}
+	tools := b.Server.ListTools()
+	if session, ok := server.ClientSessionFromContext(ctx).(server.SessionWithTools); ok {
+		for name, tool := range session.GetSessionTools() {
+			lazymap.Put(&tools, name, &tool)
+		}
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(name string) bool { return !b.Handler.IsTaskTool(&tools[name].Tool) })
+}
+
 func (b *Bridge) noteBuiltinTask(ctx context.Context, _ any, _ *mcp.CallToolRequest, result any) {
 	if _, ok := result.(*mcp.CreateTaskResult); ok && b.connOf(ctx) != nil && b.builtin.CompareAndSwap(false, true) {
 		b.logger.Warn("mcptasks: a tool of AddTaskTool keeps mcp-go's own tasks, without this module's ownership, " +
 			"limits or store; register it with tasks.Tool instead, and until then keep server.WithTaskCapabilities")
 	}
 }
-
-// hasBuiltinTasks reports whether mcp-go has made a task of its own.
-func (b *Bridge) hasBuiltinTasks() bool { return b.builtin.Load() }
 
 // Expire forgets the replies that nobody has come for. It is called at each tick.
 func (b *Bridge) Expire() { b.outbox.expire() }

@@ -36,15 +36,16 @@ type Conn struct {
 	Bridge    *Bridge
 	Transport Transport
 	Header    http.Header
+	// Closing ends when the HTTP server of the request begins to shut down, or the stdio server is told to stop.
+	Closing context.Context
 	// Asked holds the ids of our requests that await the client's response.
 	Asked sync.Map
 
-	// response and standing are set on HTTP, and ending on stdio. The response goes when its
+	// response and standing are set on HTTP, and inputClosed on stdio. The response goes when its
 	// request ends, since a task's context keeps the Conn.
 	response    atomic.Pointer[liveResponse]
 	standing    *standingStreams
-	closeReason func() CloseReason
-	closing     context.Context
+	inputClosed atomic.Bool
 	// detours holds the stdio calls that are on their way round mcp-go's workers, by id.
 	detours sync.Map
 	// arrived is set when a request reaches the bridge's server.
@@ -58,11 +59,11 @@ type Conn struct {
 // In returns ctx as that of a request which came by c.
 func (c *Conn) In(ctx context.Context) context.Context { return context.WithValue(ctx, scopeKey{}, c) }
 
-// An CloseReason says why all requests on a connection have had their contexts ended,
+// A CloseReason says why all requests on a connection have had their contexts ended,
 // which is not the same as a client cancelling one. Their replies are still sent.
 type CloseReason int
 
-// The endings.
+// The reasons.
 const (
 	NotClosed     CloseReason = iota
 	InputClosed               // the host has closed the server's input
@@ -71,10 +72,13 @@ const (
 
 // CloseReason returns why the connection is ending, if it is.
 func (c *Conn) CloseReason() CloseReason {
-	if c.closeReason == nil {
-		return NotClosed
+	switch {
+	case c.Transport == ViaStdio && c.Closing.Err() != nil:
+		return ServerStopped
+	case c.inputClosed.Load():
+		return InputClosed
 	}
-	return c.closeReason()
+	return NotClosed
 }
 
 // modern reports whether the request's headers say 2026-07-28.
@@ -84,8 +88,8 @@ func (c *Conn) modern() bool {
 
 // deposit leaves a reply for the adapter, and returns the error that stands for it.
 func (c *Conn) deposit(ctx context.Context, reply wire.Frame, then func()) error {
-	placeholder := c.Bridge.outbox.depositParcel(&parcel{Frame: reply, then: then})
-	if c.Transport == ViaHTTP && onStreamableHTTP(ctx) {
+	placeholder := c.Bridge.outbox.deposit(&parcel{Frame: reply, then: then})
+	if c.Transport == ViaHTTP && OnStreamableHTTP(ctx) {
 		c.reply.Store(&placeholder)
 	}
 	return errors.New(placeholder)
@@ -94,7 +98,7 @@ func (c *Conn) deposit(ctx context.Context, reply wire.Frame, then func()) error
 // Post sends a frame along with the current request, without waiting for the
 // client to read it.
 func (c *Conn) Post(ctx context.Context, f wire.Frame) bool {
-	placeholder := c.Bridge.outbox.deposit(f, nil)
+	placeholder := c.Bridge.outbox.deposit(&parcel{Frame: f})
 	err := c.Bridge.Server.SendNotificationToClient(ctx, placeholder, nil)
 	if err != nil {
 		c.Bridge.outbox.drop(placeholder)
@@ -114,7 +118,7 @@ var (
 // has not left after a second goes out past mcp-go.
 func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
 	out := c.response.Load()
-	if out == nil || !onStreamableHTTP(ctx) || out.flushes && !out.wrapped {
+	if out == nil || !OnStreamableHTTP(ctx) || out.flushes && !out.wrapped {
 		if !c.Post(ctx, f) {
 			return ErrNotSent
 		}
@@ -125,7 +129,7 @@ func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
 	}
 	if !out.bypassed.Load() {
 		written := async.NewWakeup()
-		placeholder := c.Bridge.outbox.deposit(f, written)
+		placeholder := c.Bridge.outbox.deposit(&parcel{Frame: f, written: written})
 		if c.Bridge.Server.SendNotificationToClient(ctx, placeholder, nil) == nil {
 			async.Sleep(ctx, time.Second, written)
 		}
@@ -134,15 +138,6 @@ func (c *Conn) Ask(ctx context.Context, f wire.Frame) error {
 		}
 	}
 	return out.bypass(f)
-}
-
-// Closing returns a context that ends when the HTTP server of the request begins to shut
-// down, or the stdio server is told to stop.
-func (c *Conn) Closing() context.Context {
-	if c.closing == nil {
-		return context.Background()
-	}
-	return c.closing
 }
 
 // Waiting counts the current request as one whose reply may need a standing stream,
@@ -162,7 +157,7 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 		left = time.Until(deadline)
 	}
 	out := c.response.Load()
-	if out == nil || !onStreamableHTTP(ctx) {
+	if out == nil || !OnStreamableHTTP(ctx) {
 		return left
 	}
 	if timeout := out.writeTimeout(); timeout > 0 && !reaches[deadlineSetter](out.w) {
@@ -174,14 +169,14 @@ func (c *Conn) TimeLeft(ctx context.Context) time.Duration {
 // ShowsLife reports whether KeepAlive can send anything for the current request.
 func (c *Conn) ShowsLife(ctx context.Context) bool {
 	out := c.response.Load()
-	return out == nil || !onStreamableHTTP(ctx) || out.mayStream()
+	return out == nil || !OnStreamableHTTP(ctx) || out.mayStream()
 }
 
 // Stream sends a frame on the current request's session and waits until it has
 // been written, so that a slow client holds up nothing but the caller.
 func (c *Conn) Stream(ctx context.Context, f wire.Frame) error {
 	written := async.NewWakeup()
-	placeholder := c.Bridge.outbox.deposit(f, written)
+	placeholder := c.Bridge.outbox.deposit(&parcel{Frame: f, written: written})
 	defer c.Bridge.outbox.drop(placeholder)
 	select {
 	case server.ClientSessionFromContext(ctx).NotificationChannel() <- Notification(placeholder, nil):
@@ -196,7 +191,8 @@ func (c *Conn) Stream(ctx context.Context, f wire.Frame) error {
 	}
 }
 
-func onStreamableHTTP(ctx context.Context) bool {
+// OnStreamableHTTP reports whether a request came that way, so that what is sent with it goes by a stream that ends with it.
+func OnStreamableHTTP(ctx context.Context) bool {
 	_, ok := server.ClientSessionFromContext(ctx).(server.SessionWithStreamableHTTPConfig)
 	return ok
 }
@@ -210,7 +206,7 @@ func SessionID(ctx context.Context) string {
 		return ""
 	}
 	id := session.SessionID()
-	if id == "" || !onStreamableHTTP(ctx) || shookHands(session) {
+	if id == "" || !OnStreamableHTTP(ctx) || shookHands(session) {
 		return id
 	}
 	if random, ok := strings.CutPrefix(id, "mcp-session-"); ok && uuid.Validate(random) == nil {

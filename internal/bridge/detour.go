@@ -18,6 +18,7 @@ import (
 // there are five. mcp-go is given a ping, which gets a goroutine of its own, and our hook
 // passes the real call to the server on that.
 type detour struct {
+	id            mcp.RequestId
 	call, standIn []byte
 	// filed is raised once mcp-go knows the call by its id, and so can cancel it.
 	filed async.Wakeup
@@ -43,7 +44,7 @@ func newDetour(conn *Conn, line []byte) *detour {
 		return nil
 	}
 	id := rand.Text()
-	d := &detour{call: bytes.TrimSpace(line), standIn: wire.Call(id, mcp.MethodPing, []byte("{}")).Bytes(), filed: async.NewWakeup()}
+	d := &detour{id: message.ID, call: bytes.TrimSpace(line), standIn: wire.Call(id, mcp.MethodPing, []byte("{}")).Bytes(), filed: async.NewWakeup()}
 	conn.detours.Store(id, d)
 	return d
 }
@@ -60,19 +61,15 @@ func takeDetour(ctx context.Context, conn *Conn, id any) (reply *parcel, taken b
 	}
 	d := found.(*detour)
 	defer d.filed.Raise()
-	var call struct {
-		ID mcp.RequestId `json:"id"`
-	}
-	_ = json.Unmarshal(d.call, &call) // it has been decoded once
 	defer func() {
 		if p := recover(); p != nil { // mcp-go would answer the stand-in
 			conn.Bridge.logger.Error("mcptasks: panic in a call", "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
-			reply, taken = &parcel{Frame: wire.ErrInternal.Frame(call.ID)}, true
+			reply, taken = &parcel{Frame: wire.ErrInternal.Frame(d.id)}, true
 		}
 	}()
 	response := conn.Bridge.Server.HandleMessage(context.WithValue(ctx, detourKey{}, d), d.call)
 	if failed, ok := response.(mcp.JSONRPCError); ok && conn.Bridge.outbox.owns(failed.Error.Message) {
-		return conn.Bridge.outbox.redeemReply(call.ID, failed.Error.Message, false), true
+		return conn.Bridge.outbox.redeemReply(d.id, failed.Error.Message, false), true
 	}
-	return &parcel{Frame: wire.Relabel(call.ID, response)}, true
+	return &parcel{Frame: wire.Relabel(d.id, response)}, true
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -19,9 +20,9 @@ type FallbackTools struct {
 	b     *Bridge
 	tools []server.ServerTool
 
-	mu sync.Mutex // guards the rest, and is held while a tool is added
+	adding sync.Mutex
 	// attached is set once the server is about to serve, and needed once it has had a task tool.
-	attached, needed bool
+	attached, needed atomic.Bool
 }
 
 // NewFallbackTools takes tools under the names that they would like.
@@ -32,30 +33,22 @@ func NewFallbackTools(b *Bridge, tools ...server.ServerTool) *FallbackTools {
 // attach adds the tools before any client is there to be told that the list has changed,
 // which some take for an error.
 func (f *FallbackTools) attach() {
-	f.mu.Lock()
-	f.attached = true
-	f.mu.Unlock()
+	f.attached.Store(true)
 	f.provide(context.Background())
 }
 
 // Expect says that the server is about to get a task tool.
 func (f *FallbackTools) Expect() {
-	if f == nil {
-		return
-	}
-	f.mu.Lock()
-	late := f.attached && !f.needed
-	f.mu.Unlock()
-	if late {
+	if f != nil && f.attached.Load() && !f.needed.Load() {
 		f.Names(context.Background())
 	}
 }
 
 // Names returns what the caller of the current request knows the tools by, in their order.
 func (f *FallbackTools) Names(ctx context.Context) []string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.needed = true
+	f.adding.Lock()
+	defer f.adding.Unlock()
+	f.needed.Store(true)
 	names := make([]string, len(f.tools))
 	for i, tool := range f.tools {
 		wanted := tool.Tool.Name
@@ -82,32 +75,10 @@ func sameTool(a, b *mcp.Tool) bool { return a.Annotations.ReadOnlyHint == b.Anno
 
 // provide is Names, except that it leaves a server alone that has never had a task tool.
 func (f *FallbackTools) provide(ctx context.Context) []string {
-	if f == nil {
-		return nil
-	}
-	f.mu.Lock()
-	needed := f.needed
-	f.mu.Unlock()
-	if !needed && !f.hasTaskTool(ctx) {
+	if !f.needed.Load() && len(f.b.TaskTools(ctx)) == 0 {
 		return nil
 	}
 	return f.Names(ctx)
-}
-
-func (f *FallbackTools) hasTaskTool(ctx context.Context) bool {
-	for _, tool := range f.b.Server.ListTools() {
-		if f.b.Handler.IsTaskTool(&tool.Tool) {
-			return true
-		}
-	}
-	if session, ok := server.ClientSessionFromContext(ctx).(server.SessionWithTools); ok {
-		for _, tool := range session.GetSessionTools() {
-			if f.b.Handler.IsTaskTool(&tool.Tool) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // index returns which of the tools may have a name, or -1.

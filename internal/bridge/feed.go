@@ -70,7 +70,7 @@ func (f *Feed) report(report wire.Frame, queued int) {
 	if merged || f.stopped || queued >= dropProgressFrom {
 		return
 	}
-	placeholder := f.outbox.deposit(report, nil)
+	placeholder := f.outbox.deposit(&parcel{Frame: report})
 	f.reports = append(slices.DeleteFunc(f.reports, f.outbox.lacks), placeholder)
 	f.offer(Notification(placeholder, nil))
 }

@@ -39,7 +39,7 @@ func HTTP(managed context.Context, b *Bridge, next http.Handler, direct bool) ht
 }
 
 func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	conn := &Conn{Bridge: a.b, Transport: ViaHTTP, Header: r.Header, standing: &a.standing, closing: a.standing.closingOf(webServerOf(r))}
+	conn := &Conn{Bridge: a.b, Transport: ViaHTTP, Header: r.Header, standing: &a.standing, Closing: a.standing.closingOf(webServerOf(r))}
 	body := r.Body
 	if a.direct && mayBeDirectPoll(r) {
 		taken, err := io.ReadAll(io.LimitReader(body, r.ContentLength+1)) // middleware may have made it longer
@@ -68,7 +68,7 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(ctx)
 	r.Body = body
 	if rw.posted && body != nil && !conn.modern() {
-		rw.request = answerBody{ReadCloser: body, size: r.ContentLength, limit: a.b.answerBytes}
+		rw.request = answerBody{ReadCloser: body, limit: a.b.answerBytes}
 		r.Body = &rw.request
 	}
 	if a.wrapped && r.Header.Get("Accept-Encoding") != "" {

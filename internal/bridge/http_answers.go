@@ -3,7 +3,6 @@ package bridge
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 
@@ -19,7 +18,6 @@ import (
 // into a request. It reads nothing until mcp-go has made its checks and asks.
 type answerBody struct {
 	io.ReadCloser
-	size     int64
 	limit    int
 	content  io.Reader
 	isAnswer bool
@@ -28,27 +26,15 @@ type answerBody struct {
 }
 
 func (b *answerBody) Read(p []byte) (int, error) {
-	if b.content != nil {
-		return b.content.Read(p)
-	}
-	n, err := io.ReadFull(b.ReadCloser, p)
-	if errors.Is(err, io.ErrUnexpectedEOF) && !bytes.Contains(p[:n], []byte(wire.IDPrefix)) {
-		b.content = b.ReadCloser
-		return n, nil // most requests are short, and need no copy
-	}
-	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return n, err
-	}
-	head := bytes.NewBuffer(append(make([]byte, 0, min(max(b.size, 0), 64<<10)+bytes.MinRead), p[:n]...))
-	limit := int64(b.limit) + server.DefaultMaxRequestBodyBytes
-	if n, err := head.ReadFrom(io.LimitReader(b.ReadCloser, limit)); err != nil {
-		return 0, err
-	} else if n == limit {
-		b.content = io.MultiReader(head, b.ReadCloser)
-	} else if update := wire.AnswerAsUpdate(head.Bytes()); update != nil {
-		b.content, b.isAnswer = bytes.NewReader(update), true
-	} else {
-		b.content = head
+	if b.content == nil {
+		head, err := io.ReadAll(io.LimitReader(b.ReadCloser, int64(b.limit)+server.DefaultMaxRequestBodyBytes))
+		if err != nil {
+			return 0, err
+		}
+		b.content = io.MultiReader(bytes.NewReader(head), b.ReadCloser)
+		if update := wire.AnswerAsUpdate(head); update != nil { // which a head that was cut short is not
+			b.content, b.isAnswer = bytes.NewReader(update), true
+		}
 	}
 	return b.content.Read(p)
 }

@@ -19,7 +19,7 @@ import (
 
 // InProcess returns the transport of a client in the same process, with a session of its own.
 func InProcess(b *Bridge) transport.Interface {
-	t := &inProcess{conn: &Conn{Bridge: b, Transport: ViaInProcess}}
+	t := &inProcess{conn: &Conn{Bridge: b, Transport: ViaInProcess, Closing: context.Background()}}
 	t.open, t.close = context.WithCancel(context.Background())
 	t.InProcessTransport = transport.NewInProcessTransportWithOptions(b.Server,
 		transport.WithElicitationHandler(t), transport.WithSamplingHandler(t), transport.WithRootsHandler(t))

@@ -27,20 +27,16 @@ func (c *Conn) KeepAlive(ctx context.Context, meter *ProgressMeter) (stop func()
 		out.takeOverDeadline()
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	var timer *time.Timer
-	timer = time.AfterFunc(math.MaxInt64, func() {
-		next := beatInterval
-		if out != nil {
-			next = out.beat(ctx, meter)
-		} else {
-			meter.repeat(ctx, func(f wire.Frame) { c.Post(ctx, f) })
+	go func() {
+		for next := beatInterval; async.Sleep(ctx, next, nil); {
+			if out != nil {
+				next = out.beat(ctx, meter)
+			} else {
+				meter.repeat(ctx, func(f wire.Frame) { c.Post(ctx, f) })
+			}
 		}
-		if ctx.Err() == nil {
-			timer.Reset(next)
-		}
-	})
-	timer.Reset(beatInterval) // only now may the function read timer
-	return func() { cancel(); timer.Stop() }
+	}()
+	return cancel
 }
 
 // A ProgressMeter is the progress that a client has been sent under one token. The protocol

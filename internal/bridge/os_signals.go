@@ -14,53 +14,41 @@ import (
 // Hosts kill it two seconds after that, and its tasks must be recorded by then.
 const signalGrace = 1500 * time.Millisecond
 
-// stdioSignals catches a stdio server's signals from the start of UntilSignal
-// to the end of the manager's Shutdown, since hosts send a second one in between.
-type stdioSignals struct {
-	life   *async.Lifetime
-	caught chan os.Signal
-	// pipes takes SIGPIPE, with which a write to a host that has gone would end the process.
-	pipes chan os.Signal
-}
-
-func catchSignals(life *async.Lifetime) stdioSignals {
-	s := stdioSignals{life: life, caught: make(chan os.Signal, 2), pipes: make(chan os.Signal, 1)}
-	signal.Notify(s.caught, syscall.SIGTERM, syscall.SIGINT)
-	signal.Notify(s.pipes, syscall.SIGPIPE)
-	return s
-}
-
-// watch calls stopServing at the first signal, and hurries Shutdown at the next or after
-// signalGrace. A signal that follows the end of the input counts as the second.
-func (s stdioSignals) watch(serving context.Context, stopServing context.CancelFunc) {
-	defer signal.Stop(s.caught)
-	defer signal.Stop(s.pipes)
+// watchSignals calls stopServing at the first signal, and hurries Shutdown at the next or after
+// signalGrace. A signal that follows the end of the input counts as the second. It returns with serving
+// or with Shutdown, whichever is later, since hosts send a second signal in between.
+func watchSignals(serving context.Context, stopServing context.CancelFunc, life *async.Lifetime, caught <-chan os.Signal) {
 	var graceOver <-chan time.Time
 	select {
-	case <-s.caught:
+	case <-caught:
 		stopServing()
 		graceOver = time.After(signalGrace)
 	case <-serving.Done():
 	}
-	select {
-	case <-s.life.Accepting.Done():
-	case <-time.After(signalGrace): // the program carries on, and gets its signals back
+	if async.Sleep(life.Accepting, signalGrace, nil) { // the program carries on, and gets its signals back
 		return
 	}
 	select {
-	case <-s.caught:
+	case <-caught:
 	case <-graceOver:
-	case <-s.life.Alive.Done():
+	case <-life.Alive.Done():
 	}
-	s.life.Hurry()
-	<-s.life.Alive.Done()
+	life.Hurry()
+	<-life.Alive.Done()
 }
 
 // UntilSignal calls serve with a context that SIGTERM or SIGINT ends. After one, it does not wait long for serve.
 func UntilSignal(life *async.Lifetime, serve func(context.Context) error) error {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	go catchSignals(life).watch(ctx, stop) // ends with serving or with Shutdown, whichever is later
+	caught, pipes := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGTERM, syscall.SIGINT)
+	signal.Notify(pipes, syscall.SIGPIPE) // or a write to a host that has gone would end the process
+	go func() {
+		defer signal.Stop(caught)
+		defer signal.Stop(pipes)
+		watchSignals(ctx, stop, life, caught)
+	}()
 	served := make(chan error, 1)
 	go func() { served <- serve(ctx) }()
 	select {

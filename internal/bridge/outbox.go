@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"strings"
@@ -60,13 +61,9 @@ func newOutbox() outbox {
 	return outbox{marker: expiredReply + " " + rand.Text(), parcels: map[string]*parcel{}}
 }
 
-// deposit returns the placeholder for a frame. A caller that passes written waits
-// for it and drops the frame itself; any other frame expires.
-func (o *outbox) deposit(f wire.Frame, written async.Wakeup) string {
-	return o.depositParcel(&parcel{Frame: f, written: written})
-}
-
-func (o *outbox) depositParcel(p *parcel) string {
+// deposit returns the placeholder for a parcel. A caller that sets written waits
+// for it and drops the parcel itself; any other expires.
+func (o *outbox) deposit(p *parcel) string {
 	placeholder := o.marker + rand.Text()
 	if p.written == nil {
 		p.expires = time.Now().Add(keepTime)
@@ -167,10 +164,7 @@ func (o *outbox) redeem(message []byte, replay bool) *parcel {
 }
 
 func (o *outbox) redeemNotification(placeholder string, replay bool) *parcel {
-	if p := o.take(placeholder, replay); p != nil {
-		return p
-	}
-	return &parcel{}
+	return cmp.Or(o.take(placeholder, replay), &parcel{})
 }
 
 func (o *outbox) redeemReply(id mcp.RequestId, placeholder string, replay bool) *parcel {

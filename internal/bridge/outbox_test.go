@@ -16,7 +16,7 @@ func TestOutboxUnderPressure(t *testing.T) {
 		o, large := newOutbox(), wire.Result(1, make([]byte, 1<<20))
 		depositFor := func(n int, d time.Duration) {
 			for range n {
-				o.deposit(large, nil)
+				o.deposit(&parcel{Frame: large})
 			}
 			time.Sleep(d)
 			o.expire()

@@ -31,7 +31,7 @@ type Request struct {
 // parseRequest returns nil for a message that does not concern tasks.
 func parseRequest(ctx context.Context, conn *Conn, id any, message json.RawMessage) *Request {
 	// mcp-go refuses a body that these headers belie, so they spare most requests a decoding.
-	if method := mcp.MCPMethod(conn.Header.Get(mcp.HeaderMethod)); method != "" && conn.modern() && onStreamableHTTP(ctx) {
+	if method := mcp.MCPMethod(conn.Header.Get(mcp.HeaderMethod)); method != "" && conn.modern() && OnStreamableHTTP(ctx) {
 		name, _ := mcp.DecodeHeaderValue(conn.Header.Get(mcp.HeaderName))
 		if !concernsTasks(ctx, conn.Bridge, method, name) {
 			return nil
@@ -63,7 +63,7 @@ func (r *Request) IsAnswer() bool {
 
 // MayBeBuiltin reports whether the request may be left to mcp-go's own tasks.
 func (r *Request) MayBeBuiltin() bool {
-	return r.Conn.Bridge.hasBuiltinTasks() && !r.Meta.Modern && !r.IsAnswer()
+	return r.Conn.Bridge.builtin.Load() && !r.Meta.Modern && !r.IsAnswer()
 }
 
 // TaskID returns params.taskId.

@@ -19,14 +19,11 @@ type rewriter struct {
 var newline = []byte("\n")
 
 func (r *rewriter) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		end := bytes.IndexByte(rest, '\n') + 1
-		if end == 0 {
-			r.partial = append(r.partial, rest...)
+	for line := range bytes.Lines(p) {
+		if !bytes.HasSuffix(line, newline) {
+			r.partial = append(r.partial, line...)
 			break
 		}
-		line := rest[:end]
-		rest = rest[end:]
 		if r.partial != nil {
 			line, r.partial = append(r.partial, line...), nil
 		}

@@ -66,7 +66,7 @@ var (
 
 // Open returns the context in which a call of tool reaches attempt.
 func (s *Session) Open(ctx context.Context, b *Bridge, tool *mcp.Tool, attempt Attempt) context.Context {
-	s.bridge, s.tool, s.attempt = b, tool, attempt
+	s.bridge, s.tool, s.attempt, s.inbox.closing = b, tool, attempt, make(chan struct{})
 	return context.WithValue(b.Server.WithContext(ctx, s), scopeKey{}, s)
 }
 
@@ -235,13 +235,10 @@ func (s *Session) ask(ctx context.Context, request mcp.InputRequest) (mcp.InputR
 	return s.attempt.Ask(ctx, fmt.Sprintf("%s-%x", path.Dir(string(request.Method)), sum[:8]), request)
 }
 
-// NotificationChannel is called by mcp-go before each notification.
+// NotificationChannel leads to the attempt.
 func (s *Session) NotificationChannel() chan<- mcp.JSONRPCNotification {
-	return s.inbox.expect(1, s.attempt)
+	return s.inbox.channel(s.attempt)
 }
 
-// Collect picks up what a handler sent on a channel that it had kept.
-func (s *Session) Collect() { s.inbox.expect(0, s.attempt) }
-
 // Close passes on the last notifications of an attempt whose handler has returned.
-func (s *Session) Close() { s.inbox.close(s.attempt) }
+func (s *Session) Close() { s.inbox.close() }

@@ -5,8 +5,6 @@ import (
 	"sync"
 
 	"github.com/mark3labs/mcp-go/server"
-
-	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 // sseStreams holds the context of each stream of the old SSE transport, by
@@ -28,24 +26,16 @@ func (s *sseStreams) closed(_ context.Context, session server.ClientSession) {
 // of returns the connection of a request's stream, or nil if it has none.
 func (s *sseStreams) of(ctx context.Context) *Conn {
 	if stream := s.contextOf(ctx); stream != nil {
-		return stream.Value(scopeKey{}).(*Conn)
+		return ConnOf(stream)
 	}
 	return nil
 }
 
 func (s *sseStreams) contextOf(ctx context.Context) context.Context {
-	if session := server.ClientSessionFromContext(ctx); session != nil && !onStreamableHTTP(ctx) {
+	if session := server.ClientSessionFromContext(ctx); session != nil && !OnStreamableHTTP(ctx) {
 		if stream, ok := s.bySession.Load(session.SessionID()); ok {
 			return stream.(context.Context)
 		}
 	}
 	return nil
-}
-
-// bind makes a request's context end with its stream, if it has one.
-func (s *sseStreams) bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	if stream := s.contextOf(ctx); stream != nil {
-		return async.EndingWith(ctx, stream)
-	}
-	return ctx, func() {}
 }

@@ -33,7 +33,7 @@ func (s *standingStreams) open(r *http.Request, conn *Conn, end func()) {
 	if r.Method == http.MethodGet && session != "" {
 		s.bySession.Store(session, conn)
 	}
-	stop := context.AfterFunc(conn.closing, func() {
+	stop := context.AfterFunc(conn.Closing, func() {
 		ctx, cancel := async.EndingWith(r.Context(), s.managed)
 		defer cancel()
 		_ = s.waiting.Wait(ctx)
@@ -48,9 +48,6 @@ func (s *standingStreams) open(r *http.Request, conn *Conn, end func()) {
 func (s *standingStreams) closingOf(web *http.Server) context.Context {
 	if web == nil {
 		return context.Background()
-	}
-	if known, ok := s.closing.Load(web); ok {
-		return known.(context.Context)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	known, loaded := s.closing.LoadOrStore(web, ctx)
@@ -91,7 +88,3 @@ func (c *Conn) Answered(ctx context.Context, id string) {
 		standing.Asked.Delete(id)
 	}
 }
-
-// HasOwnStream reports whether what is sent with the current request goes by a stream
-// that ends with it.
-func HasOwnStream(ctx context.Context) bool { return onStreamableHTTP(ctx) }

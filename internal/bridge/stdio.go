@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/server"
@@ -22,16 +21,7 @@ func Stdio(ctx context.Context, b *Bridge, in io.Reader, out io.Writer, opts ...
 	}
 	served, stop := context.WithCancel(context.Background())
 	defer stop()
-	input := &inputLines{lines: bufio.NewReader(in), served: served}
-	input.conn = &Conn{Bridge: b, Transport: ViaStdio, closing: ctx, closeReason: func() CloseReason {
-		switch {
-		case ctx.Err() != nil:
-			return ServerStopped
-		case input.closed.Load():
-			return InputClosed
-		}
-		return NotClosed
-	}}
+	input := &inputLines{conn: &Conn{Bridge: b, Transport: ViaStdio, Closing: ctx}, lines: bufio.NewReader(in), served: served}
 	return stdio.Listen(input.conn.In(ctx), input, &rewriter{outbox: &b.outbox, w: out})
 }
 
@@ -45,8 +35,6 @@ type inputLines struct {
 	err    error
 	// last is the detour of the line before, if it had one.
 	last *detour
-	// closed is set once the reader has been told that there is no more.
-	closed atomic.Bool
 }
 
 func (a *inputLines) Read(p []byte) (int, error) {
@@ -63,7 +51,7 @@ func (a *inputLines) Read(p []byte) (int, error) {
 		}
 	}
 	if len(a.line) == 0 {
-		a.closed.Store(true)
+		a.conn.inputClosed.Store(true)
 		return 0, a.err
 	}
 	n := copy(p, a.line)

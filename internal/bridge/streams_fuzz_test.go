@@ -46,8 +46,8 @@ func FuzzRewriter(f *testing.F) {
 			return bytes.Join([][]byte{noise, append([]byte(prefix), note...), noise, append([]byte(prefix), reply...), noise}, newline)
 		}
 		carried := stream(
-			wire.Encode(mcp.NewJSONRPCError(mcp.NewRequestId(1), mcp.INVALID_REQUEST, o.deposit(reply, nil), nil)),
-			wire.Encode(Notification(o.deposit(note, nil), nil)))
+			wire.Encode(mcp.NewJSONRPCError(mcp.NewRequestId(1), mcp.INVALID_REQUEST, o.deposit(&parcel{Frame: reply}), nil)),
+			wire.Encode(Notification(o.deposit(&parcel{Frame: note}), nil)))
 
 		var out bytes.Buffer
 		r := &rewriter{outbox: &o, w: &out}

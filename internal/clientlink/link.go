@@ -109,18 +109,15 @@ func (l *link) answering(handler transport.RequestHandler) transport.RequestHand
 func relaying(ask askFunc) transport.RequestHandler {
 	return func(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
 		var question mcp.InputRequest
-		data, err := json.Marshal(request)
-		if err = cmp.Or(err, json.Unmarshal(data, &question)); err != nil {
+		if err := wire.Recode(request, &question); err != nil {
 			return nil, err
 		}
 		if form := question.Elicitation; form != nil {
 			form.Meta = nil // it names the upstream task
 		}
 		answer, err := ask(ctx, path.Dir(request.Method), question)
-		if err == nil {
-			data, err = json.Marshal(answer)
-		}
-		return transport.NewJSONRPCResultResponse(request.ID, data), err
+		data, unencodable := json.Marshal(answer)
+		return transport.NewJSONRPCResultResponse(request.ID, data), cmp.Or(err, unencodable)
 	}
 }
 
@@ -238,7 +235,7 @@ func (l *link) relayRound(ctx context.Context, request transport.JSONRPCRequest,
 	}
 	var params map[string]json.RawMessage
 	data, err := json.Marshal(answers)
-	if err = cmp.Or(err, json.Unmarshal(wire.Encode(request.Params), &params)); err != nil {
+	if err = cmp.Or(err, wire.Recode(request.Params, &params)); err != nil {
 		return nil, err
 	}
 	params["inputResponses"], params["requestState"] = data, wire.Encode(result.RequestState)
@@ -322,7 +319,7 @@ func (l *link) respond(ctx context.Context, taskID, key string, request mcp.Inpu
 		request.Elicitation = &named
 	}
 	var question wire.StoredRequest
-	if data, err := json.Marshal(request); err != nil || json.Unmarshal(data, &question) != nil {
+	if wire.Recode(request, &question) != nil {
 		return response, fmt.Errorf("%w: the question has no known method", ErrMalformed)
 	}
 	result, err := bridge.CallHandler(ctx, *l.handler.Load(), transport.JSONRPCRequest{

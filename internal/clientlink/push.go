@@ -1,7 +1,6 @@
 package clientlink
 
 import (
-	"slices"
 	"sync"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -38,13 +37,10 @@ func (p *pushes) receive(id string) (states chan mcp.NotificationParams, stop fu
 	states = make(chan mcp.NotificationParams, 16)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	lazymap.Put(&p.byID, id, append(p.byID[id], states))
+	lazymap.Append(&p.byID, id, states)
 	return states, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		i := slices.Index(p.byID[id], states)
-		if p.byID[id] = slices.Delete(p.byID[id], i, i+1); len(p.byID[id]) == 0 {
-			delete(p.byID, id)
-		}
+		lazymap.Remove(p.byID, id, states)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/internal/async"
+	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
@@ -54,14 +55,9 @@ func isPassing(err error) bool {
 		return code == mcp.INTERNAL_ERROR || code == mcp.REQUEST_INTERRUPTED || code == wire.CodeRateLimited
 	case !errors.As(err, &fault):
 		return errors.Is(err, context.DeadlineExceeded)
-	}
-	for _, lasting := range []error{
-		transport.ErrTransportClosed, transport.ErrSessionTerminated, transport.ErrMessageTooLarge,
-		transport.ErrAuthorizationRequired, transport.ErrOAuthAuthorizationRequired,
-	} {
-		if errors.Is(err, lasting) {
-			return false
-		}
+	case task.IsAny(err, transport.ErrTransportClosed, transport.ErrSessionTerminated, transport.ErrMessageTooLarge),
+		task.IsAny(err, transport.ErrAuthorizationRequired, transport.ErrOAuthAuthorizationRequired):
+		return false
 	}
 	var status int // which mcp-go gives only as text
 	_, _ = fmt.Sscanf(fault.Err.Error(), "request failed with status %d", &status)

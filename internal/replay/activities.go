@@ -18,9 +18,9 @@ const (
 	replayFactor = 20
 )
 
-// activities knows what one attempt's handler is doing: which steps are in flight and which waits
+// Activities knows what one attempt's handler is doing: which steps are in flight and which waits
 // are under way. It parks the task when waiting is all there is.
-type activities struct {
+type Activities struct {
 	replay *Replay
 
 	mu      sync.Mutex
@@ -41,10 +41,10 @@ type activity struct {
 }
 
 // Show says in the task's state that the attempt is doing something, until done is called.
-func (r *Replay) Show(a task.Activity) (done func()) { return r.activities.add(&activity{Activity: a}) }
+func (as *Activities) Show(a task.Activity) (done func()) { return as.add(&activity{Activity: a}) }
 
 // enter counts the calling goroutine as busy, until leave is called.
-func (as *activities) enter() (leave func()) {
+func (as *Activities) enter() (leave func()) {
 	count := func(n int) {
 		as.mu.Lock()
 		defer as.mu.Unlock()
@@ -54,7 +54,7 @@ func (as *activities) enter() (leave func()) {
 	return func() { count(-1) }
 }
 
-func (as *activities) add(a *activity) (remove func()) {
+func (as *Activities) add(a *activity) (remove func()) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	as.current = append(as.current, a)
@@ -65,14 +65,15 @@ func (as *activities) add(a *activity) (remove func()) {
 	}
 }
 
-func (as *activities) busy() bool {
+// Busy reports whether a step is in flight or being recorded, once all waits have returned.
+func (as *Activities) Busy() bool {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	return as.calls > 0
 }
 
 // idle blocks a wait until it is woken, its time is up or a context ends.
-func (as *activities) idle(ctx context.Context, a *activity, test stillWaits, woken async.Wakeup) {
+func (as *Activities) idle(ctx context.Context, a *activity, test stillWaits, woken async.Wakeup) {
 	block := func(test stillWaits) {
 		as.mu.Lock()
 		defer as.mu.Unlock()
@@ -101,7 +102,7 @@ func (as *activities) idle(ctx context.Context, a *activity, test stillWaits, wo
 
 // parkIfIdle parks the task if every goroutine that we know of has long been blocked in a wait.
 // It returns when to look again.
-func (as *activities) parkIfIdle() time.Duration {
+func (as *Activities) parkIfIdle() time.Duration {
 	r := as.replay
 	patience := max(r.ParkAfter, replayFactor*r.journal.replayTime())
 	as.mu.Lock()
@@ -141,7 +142,7 @@ func describe(current []*activity) (doing []task.Activity) {
 
 // unwritten returns what the task's state should show, and whether it does not yet. A short step
 // is not worth a write.
-func (as *activities) unwritten() (shown []*activity, changed bool) {
+func (as *Activities) unwritten() (shown []*activity, changed bool) {
 	now := as.replay.env.Repo.Now()
 	as.mu.Lock()
 	defer as.mu.Unlock()
@@ -151,7 +152,7 @@ func (as *activities) unwritten() (shown []*activity, changed bool) {
 	return shown, !slices.Equal(shown, as.written)
 }
 
-func (as *activities) wrote(shown []*activity) {
+func (as *Activities) wrote(shown []*activity) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	as.written = shown

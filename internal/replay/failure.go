@@ -13,18 +13,6 @@ import (
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
-// failureOf returns the error that a handler gets for a recorded ending. In the attempt that met
-// it, original is the error itself.
-func (r *Replay) failureOf(end *task.Ending, original error) error {
-	switch {
-	case original != nil && !r.Resumable:
-		return original
-	case end.Kind != task.KindStep:
-		return end.Error
-	}
-	return &failure{replay: r, id: end.ID, step: end.Name, recorded: end.Error, original: original}
-}
-
 // A failure is a step's error, and answers [errors.Is] and [errors.As] the same in every attempt.
 //
 // Only the original knows which errors it is: it may have an Is method, or be one of two sentinels
@@ -109,11 +97,7 @@ func (f *failure) As(target any) bool {
 
 // cannotReplay fails the task now, rather than let a later attempt take another way.
 func (f *failure) cannotReplay(why string) {
-	r := f.replay
-	r.mu.Lock()
-	asksHandler := r.inHandler
-	r.mu.Unlock()
-	if asksHandler {
+	if r := f.replay; r.handling.Load() != nil {
 		err := fmt.Errorf("errors.As was used on the error of step %q, and %s; look at the error inside the step", f.step, why)
 		r.env.Monitor.Logger.Error("mcptasks: a task cannot be replayed", "task", r.ID, "tool", r.Tool, "error", err)
 		r.Stop(err, task.End(task.Failure(err.Error())))

@@ -170,16 +170,17 @@ func (j *journal) readWhile(needed func() bool) error {
 // page waits for a store that is down, and gives a slow one ever more time.
 func (j *journal) page(skip, maxBytes int) (repo.Page, error) {
 	if j.large {
-		defer j.repo.LargeRead()()
+		j.repo.LargeReads.Take()
+		defer j.repo.LargeReads.Release()
 	}
 	patience := repo.Timeout
 	page, err := repo.Retry(j.ctx, func() (repo.Page, error) {
-		defer func(began time.Time) {
-			if time.Since(began) >= patience {
-				patience = min(2*patience, time.Hour)
-			}
-		}(time.Now())
-		return j.repo.Journal(j.repo.Life.Alive, j.id, skip, maxBytes, patience)
+		began := time.Now()
+		page, err := j.repo.Journal(j.repo.Life.Alive, j.id, skip, maxBytes, patience)
+		if time.Since(began) >= patience {
+			patience = min(2*patience, time.Hour)
+		}
+		return page, err
 	})
 	if err != nil {
 		return page, cmp.Or(context.Cause(j.ctx), err)
@@ -258,11 +259,6 @@ func (j *journal) position() position {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return position{used: j.used, behind: j.used < j.last, lastKey: j.lastKey}
-}
-
-// BecameTask notes that a first attempt has become a task at a time.
-func (r *Replay) BecameTask(at time.Time) {
-	r.journal.wrote(&task.Entry{Attempt: &task.Attempt{Process: r.env.Repo.Process, At: at}}, 0)
 }
 
 // ahead reports whether earlier attempts got further than this one has.

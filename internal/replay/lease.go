@@ -22,7 +22,7 @@ import (
 type Lease struct {
 	env     *Env
 	id      string
-	display *progress
+	display *Progress
 
 	// epoch is that at which the task is held, and 0 until there is one.
 	epoch atomic.Int64
@@ -117,7 +117,7 @@ func (l *Lease) write(ctx context.Context, t task.Transition) (*task.Task, error
 	switch {
 	case errors.Is(err, task.ErrUnchanged):
 		return latest, nil
-	case errors.Is(err, driver.ErrNotHeld), errors.Is(err, task.ErrEnded), errors.Is(err, driver.ErrNotFound):
+	case task.IsAny(err, driver.ErrNotHeld, task.ErrEnded, driver.ErrNotFound):
 		return latest, cmp.Or(context.Cause(ctx), LossCause(latest, err))
 	case errors.Is(err, task.ErrUnavailable) && ctx.Err() != nil:
 		return latest, context.Cause(ctx)

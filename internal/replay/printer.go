@@ -14,12 +14,12 @@ import (
 // A line that may be a repeat is held for holdTime, and at most holdBytes are.
 const holdTime, holdBytes = 500 * time.Millisecond, 1 << 20
 
-// A printer is an attempt's output. It keeps a replay from printing again what an earlier attempt did.
+// A Printer is an attempt's output. It keeps a replay from printing again what an earlier attempt did.
 //
 // Until the replay has reached the journal's last entry, a line from outside any step is probably
 // a repeat. It is left out if the stored output has it. Otherwise it is held for a moment: if the
 // replay then reaches another entry, it was a repeat in other words, and if not it is new.
-type printer struct {
+type Printer struct {
 	replay *Replay
 	// performing counts the steps that are really running.
 	performing atomic.Int32
@@ -33,46 +33,43 @@ type printer struct {
 
 // A writer is comparable, so that exec.Cmd gives two of them one pipe.
 type writer struct {
-	*printer
+	*Printer
 	inStep bool
 }
 
-// Output returns the writer of the task's output.
-func (r *Replay) Output(ctx context.Context) io.Writer {
-	if r == nil {
-		return io.Discard
-	}
-	r.printer.open()
-	return writer{&r.printer, r.scopeOf(ctx) != nil}
+// Writer returns the writer of the task's output.
+func (p *Printer) Writer(ctx context.Context) io.Writer {
+	p.open()
+	return writer{p, p.replay.scopeOf(ctx) != nil}
 }
 
-// ResumeOutput learns what earlier attempts printed. A later attempt calls it before its handler,
+// Resume learns what earlier attempts printed. A later attempt calls it before its handler,
 // so that no write has to wait for the store.
-func (r *Replay) ResumeOutput() error { return r.printer.open().Resume(r.ctx) }
+func (p *Printer) Resume() error { return p.open().Resume(p.replay.ctx) }
 
 // Relay returns the way into the task's output for a source that belongs to the try of a step, and
 // the name of that try, which is the same in each attempt. The context must be the step's.
-func (r *Replay) Relay(ctx context.Context) (_ output.Relay, name string) {
-	name = r.scopeOf(ctx).id
-	return r.printer.open().Relay(name), name
+func (p *Printer) Relay(ctx context.Context) (_ output.Relay, name string) {
+	name = p.replay.scopeOf(ctx).id
+	return p.open().Relay(name), name
 }
 
-// Printed returns the buffer of the attempt's output, or nil if it has had no need of one.
-func (r *Replay) Printed() *output.Buffer {
-	r.printer.mu.Lock()
-	defer r.printer.mu.Unlock()
-	return r.printer.buffer
+// Buffer returns that of the attempt's output, or nil if it has had no need of one.
+func (p *Printer) Buffer() *output.Buffer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.buffer
 }
 
-// FlushOutput returns once what has been printed is stored, or ctx has ended.
-func (r *Replay) FlushOutput(ctx context.Context) {
-	if buffer := r.Printed(); buffer != nil {
-		r.printer.releaseHeld()
+// Flush returns once what has been printed is stored, or ctx has ended.
+func (p *Printer) Flush(ctx context.Context) {
+	if buffer := p.Buffer(); buffer != nil {
+		p.releaseHeld()
 		buffer.Flush(ctx)
 	}
 }
 
-func (p *printer) open() *output.Buffer {
+func (p *Printer) open() *output.Buffer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if r := p.replay; p.buffer == nil {
@@ -97,7 +94,7 @@ func (w writer) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (p *printer) hold(data []byte, at position, mayBeStep bool) {
+func (p *Printer) hold(data []byte, at position, mayBeStep bool) {
 	for line := range bytes.Lines(data) {
 		if p.buffer.TakeRepeat(line) {
 			continue
@@ -113,13 +110,13 @@ func (p *printer) hold(data []byte, at position, mayBeStep bool) {
 	}
 }
 
-func (p *printer) dropOutdated(at position) {
+func (p *Printer) dropOutdated(at position) {
 	if p.heldAt >= 0 && p.heldAt != at.used {
 		p.held = nil
 	}
 }
 
-func (p *printer) releaseHeld() {
+func (p *Printer) releaseHeld() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := p.replay.journal.position()
@@ -127,7 +124,7 @@ func (p *printer) releaseHeld() {
 	p.release(at)
 }
 
-func (p *printer) release(at position) {
+func (p *Printer) release(at position) {
 	if p.held != nil {
 		p.buffer.Write(p.held, at.lastKey)
 		p.held = nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
@@ -13,26 +14,26 @@ import (
 // progressInterval is the least time between two writes of one task's progress.
 const progressInterval = 100 * time.Millisecond
 
-// progress keeps what an attempt has to show, its latest report and its activities, until that
+// Progress keeps what an attempt has to show, its latest report and its activities, until that
 // can be written. It goes along with the attempt's other writes, and otherwise through the
 // throttle, so that a handler never waits for it.
-type progress struct {
-	replay *Replay
+type Progress struct {
+	replay   *Replay
+	flushing atomic.Bool
 
 	mu     sync.Mutex
 	latest task.Progress
 	// reported counts reports, and written is the last that the store has.
 	reported, written int
-	flushing          bool
 	// reached is how far earlier attempts got, until this one is further.
 	reached *task.Progress
 }
 
 // Report takes a handler's progress, unless a replay is only catching up with it.
-func (r *Replay) Report(done, total float64, message string) {
-	p, report := &r.progress, task.NewProgress(done, total, message, r.env.Limits)
+func (p *Progress) Report(done, total float64, message string) {
+	report := task.NewProgress(done, total, message, p.replay.env.Limits)
 	p.mu.Lock()
-	if p.reached == nil || report.Done > p.reached.Done || report.Done == p.reached.Done && !r.journal.catchingUp() {
+	if p.reached == nil || report.Done > p.reached.Done || report.Done == p.reached.Done && !p.replay.journal.catchingUp() {
 		p.latest, p.reached = report, nil
 		p.reported++
 	}
@@ -40,9 +41,8 @@ func (r *Replay) Report(done, total float64, message string) {
 	p.flushSoon()
 }
 
-// TakeProgress returns the latest report, for the task that is about to be created.
-func (r *Replay) TakeProgress() task.Progress {
-	p := &r.progress
+// Take returns the latest report, for the task that is about to be created.
+func (p *Progress) Take() task.Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.written = p.reported
@@ -50,15 +50,15 @@ func (r *Replay) TakeProgress() task.Progress {
 }
 
 // overtake notes that the attempt has got further than any before.
-func (p *progress) overtake() {
+func (p *Progress) overtake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reached = nil
 }
 
 // unwritten returns what a write should show, or nil, and what to call once it has.
-func (p *progress) unwritten() (show func(*task.Draft), written func()) {
-	shown, doingChanged := p.replay.activities.unwritten()
+func (p *Progress) unwritten() (show func(*task.Draft), written func()) {
+	shown, doingChanged := p.replay.Activities.unwritten()
 	p.mu.Lock()
 	latest, reported, dirty := p.latest, p.reported, p.reported > p.written
 	p.mu.Unlock()
@@ -72,32 +72,25 @@ func (p *progress) unwritten() (show func(*task.Draft), written func()) {
 		}
 	}
 	return show, func() {
-		p.replay.activities.wrote(shown)
+		p.replay.Activities.wrote(shown)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.written = reported
 	}
 }
 
-func (p *progress) dirty() bool {
+func (p *Progress) dirty() bool {
 	show, _ := p.unwritten()
 	return show != nil && p.replay.Lease.Held() && p.replay.ctx.Err() == nil
 }
 
-func (p *progress) flushSoon() {
-	if p.dirty() && !p.setFlushing(true) {
+func (p *Progress) flushSoon() {
+	if p.dirty() && !p.flushing.Swap(true) {
 		p.replay.env.Life.Writes.Go(p.flush)
 	}
 }
 
-func (p *progress) setFlushing(flushing bool) (was bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	was, p.flushing = p.flushing, flushing
-	return was
-}
-
-func (p *progress) flush() {
+func (p *Progress) flush() {
 	r := p.replay
 	for failures := 0; p.dirty(); {
 		var err error
@@ -108,7 +101,7 @@ func (p *progress) flush() {
 		}
 		async.Sleep(r.ctx, pause, nil)
 	}
-	p.setFlushing(false)
+	p.flushing.Store(false)
 	p.flushSoon()
 }
 

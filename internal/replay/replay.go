@@ -21,6 +21,7 @@ import (
 	"reflect"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcptasks/mcptasks/internal/async"
@@ -62,44 +63,47 @@ type Config struct {
 // a task tool it is nil, and then its Step, Sleep and Await work in place and record nothing.
 type Replay struct {
 	Config
-	Lease Lease
+	Lease      Lease
+	Activities Activities
+	Progress   Progress
+	Printer    Printer
 
-	env        *Env
-	ctx        context.Context // the attempt's
-	journal    journal
-	activities activities
-	progress   progress
-	printer    printer
+	env     *Env
+	ctx     context.Context // the attempt's
+	journal journal
+	// handling is the context of the handler while that runs, and misfit the error of a recorded value
+	// that has not fitted its type.
+	handling atomic.Pointer[context.Context]
+	misfit   atomic.Pointer[error]
 
 	mu sync.Mutex
 	// visits holds how often the handler has come to each site.
 	visits map[string]int
 	// steps holds, by name, those that are in flight or have succeeded.
 	steps map[string]*stepUse
-	// inHandler is set while the handler runs, and deadline is that of its context, which each
-	// attempt gets anew.
-	inHandler bool
-	deadline  time.Time
 	// panics holds those of steps that have yet to be recorded, and keeping is held while they are.
 	panics  []*task.Entry
 	keeping async.Semaphore
-	// misfit is set once a recorded value has not fitted its type.
-	misfit error
 }
 
 // New returns the replay of an attempt whose context is ctx.
 func New(ctx context.Context, env *Env, c Config) *Replay {
 	r := &Replay{Config: c, env: env, ctx: ctx, keeping: async.NewLock()}
-	r.Lease = Lease{env: env, id: c.ID, display: &r.progress, writing: async.NewLock()}
+	r.Lease = Lease{env: env, id: c.ID, display: &r.Progress, writing: async.NewLock()}
 	r.journal = journal{ctx: ctx, repo: env.Repo, id: c.ID, reading: async.NewLock()}
-	r.activities.replay, r.progress.replay, r.printer.replay = r, r, r
+	r.Activities.replay, r.Progress.replay, r.Printer.replay = r, r, r
 	return r
 }
 
 // Resume makes this the replay of a later attempt at t, which it has just claimed.
 func (r *Replay) Resume(t *task.Task) {
 	r.journal.inherit(t)
-	r.progress.reached, r.Owed = &task.Progress{Done: t.Progress}, t.Owed
+	r.Progress.reached, r.Owed = &task.Progress{Done: t.Progress}, t.Owed
+}
+
+// BecameTask notes that a first attempt has become a task at a time.
+func (r *Replay) BecameTask(at time.Time) {
+	r.journal.wrote(&task.Entry{Attempt: &task.Attempt{Process: r.env.Repo.Process, At: at}}, 0)
 }
 
 // Call returns the stored call of a later attempt.
@@ -113,25 +117,16 @@ func (r *Replay) Call() (*task.StoredCall, error) {
 
 // EnterHandler notes the context that the handler is given, until leave is called.
 func (r *Replay) EnterHandler(ctx context.Context) (leave func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.inHandler = true
-	r.deadline, _ = ctx.Deadline()
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.inHandler = false
-	}
+	r.handling.Store(&ctx)
+	return func() { r.handling.Store(nil) }
 }
-
-// Busy reports whether a step is in flight or being recorded, once all waits have returned.
-func (r *Replay) Busy() bool { return r.activities.busy() }
 
 // Misfit returns the error of a recorded value that did not fit its type, if there was one.
 func (r *Replay) Misfit() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.misfit
+	if err := r.misfit.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // History returns the entry that a success keeps in place of its journal.
@@ -139,7 +134,7 @@ func (r *Replay) History() []byte { return r.journal.summary() }
 
 // Tick does what needs no exact time, so that no task has a timer for it.
 func (r *Replay) Tick() {
-	r.progress.flushSoon()
+	r.Progress.flushSoon()
 	if stale := r.journal.staleQuestions(false); stale != nil {
 		r.env.Life.Writes.Go(func() { _, _ = r.Lease.Write(r.ctx, task.Answer(stale...)) }) // fails only when the attempt is over
 	}
@@ -151,9 +146,12 @@ type scope struct {
 	parent *scope
 	id     string
 
-	// The replay's lock guards the rest. misled marks a try in which a step or a wait failed only
+	// misled marks a try in which a step or a wait failed only
 	// because the attempt was stopped.
-	failed, misled bool
+	misled atomic.Bool
+
+	// The replay's lock guards the rest.
+	failed bool
 	// inner holds the steps that succeeded inside an outermost scope.
 	inner []*stepUse
 }
@@ -187,13 +185,11 @@ func (r *Replay) visit(site string, made int) string {
 
 // enter begins a step or a wait, and returns what to call with its error at its end.
 func (r *Replay) enter(ctx context.Context) (leave func(*error)) {
-	idle := r.activities.enter()
+	idle := r.Activities.enter()
 	return func(err *error) {
 		defer idle()
 		if s := r.scopeOf(ctx); s != nil && *err != nil && r.leaving() {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			s.misled = true
+			s.misled.Store(true)
 		}
 	}
 }
@@ -223,7 +219,7 @@ func (r *Replay) append(e *task.Entry) error {
 	}
 	r.journal.wrote(e, len(data))
 	if further && !r.journal.ahead() {
-		r.progress.overtake()
+		r.Progress.overtake()
 	}
 	return nil
 }
@@ -233,7 +229,7 @@ func (r *Replay) append(e *task.Entry) error {
 func (r *Replay) beforeRecording() {
 	r.KeepPanics()
 	if r.Resumable {
-		r.FlushOutput(r.ctx)
+		r.Printer.Flush(r.ctx)
 	}
 }
 
@@ -248,6 +244,18 @@ func (r *Replay) fail(end task.Ending, err error) error {
 		return exact.Permanent(errors.Join(refused, err))
 	}
 	return r.failureOf(&end, err)
+}
+
+// failureOf returns the error that a handler gets for a recorded ending. In the attempt that met
+// it, original is the error itself.
+func (r *Replay) failureOf(end *task.Ending, original error) error {
+	switch {
+	case original != nil && !r.Resumable:
+		return original
+	case end.Kind != task.KindStep:
+		return end.Error
+	}
+	return &failure{replay: r, id: end.ID, step: end.Name, recorded: end.Error, original: original}
 }
 
 // Decide returns the error of something that mcptasks does for a handler and may refuse, such as
@@ -271,9 +279,7 @@ func (r *Replay) Decode(data []byte, into any, kind task.ActivityKind, name stri
 	}
 	err = fmt.Errorf("mcptasks: the value of %s %q does not fit %v: %w", kind, name, reflect.TypeOf(into).Elem(), err)
 	if r != nil && kind == task.KindStep {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.misfit = err
+		r.misfit.Store(&err)
 	}
 	return exact.Permanent(err)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/exactjson"
 	"github.com/mcptasks/mcptasks/internal/lazymap"
-	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
@@ -61,7 +60,7 @@ func (r *Replay) Step(ctx context.Context, name string, do StepFunc, retry func(
 		defer r.recordPanic(end)
 	}
 	defer func() {
-		if buffer := r.Printed(); buffer != nil && r.ctx.Err() == nil { // so the step has been recorded
+		if buffer := r.Printer.Buffer(); buffer != nil && r.ctx.Err() == nil { // so the step has been recorded
 			buffer.Forget(s.id)
 		}
 	}()
@@ -124,7 +123,7 @@ func (r *Replay) KeepPanics() {
 	r.panics = nil
 	r.mu.Unlock()
 	for _, e := range panics {
-		r.FlushOutput(r.ctx)
+		r.Printer.Flush(r.ctx)
 		_ = r.append(e) // fails only when the attempt is over
 	}
 }
@@ -186,12 +185,12 @@ func (r *Replay) perform(ctx context.Context, s *scope, name string, do StepFunc
 	if err := r.mayBegin(ctx); err != nil {
 		return nil, err
 	}
-	defer r.activities.add(&activity{Activity: task.Activity{Kind: task.KindStep, Name: name, Began: r.env.Repo.Now()}})()
+	defer r.Activities.Show(task.Activity{Kind: task.KindStep, Name: name, Began: r.env.Repo.Now()})()
 	ctx, span := r.env.Monitor.Span(context.WithValue(ctx, scopeKey{}, s), "step."+name, tracing.SpanKindInternal,
 		tracing.String("mcp.task.id", r.ID), tracing.String("mcp.task.step", name))
 	defer span.End()
-	r.printer.performing.Add(1)
-	defer r.printer.performing.Add(-1)
+	r.Printer.performing.Add(1)
+	defer r.Printer.performing.Add(-1)
 	data, unseen, err := encodeStep(ctx, name, do)
 	if err != nil {
 		span.SetAttributes(tracing.String("error.type", fmt.Sprintf("%T", err)))
@@ -201,9 +200,7 @@ func (r *Replay) perform(ctx context.Context, s *scope, name string, do StepFunc
 	if unseen != "" {
 		r.env.Monitor.WarnOnce("a step's value loses the unexported field " + unseen + `; export it, or tag it json:"-"`)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if s.misled { // its value may rest on an error that the next attempt will not see
+	if s.misled.Load() { // its value may rest on an error that the next attempt will not see
 		return nil, context.Cause(r.ctx)
 	}
 	return data, exact.Permanent(r.env.Limits.CheckValue(fmt.Sprintf("value of step %q", name), data, nil))
@@ -256,9 +253,8 @@ func (r *Replay) keep(step *task.Step) error {
 	if errors.Is(err, driver.ErrLimit) {
 		return exact.Permanent(err)
 	}
-	if alive := r.env.Life.Alive; err != nil && r.Owed {
-		late := task.AddLateStep(wire.Encode(task.Entry{Step: step}))
-		_, _ = repo.Retry(alive, func() (*task.Task, error) { return r.env.Repo.Update(alive, r.ID, late) }) // nobody is left to tell
+	if err != nil && r.Owed {
+		_, _ = r.env.Repo.UpdatePatiently(r.env.Life.Alive, r.ID, task.AddLateStep(wire.Encode(task.Entry{Step: step}))) // nobody is left to tell
 	}
 	return err
 }

@@ -137,11 +137,10 @@ func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d t
 // newWait describes a wait that begins now. A deadline that the handler has put on its context
 // is part of it, since a later attempt would start that clock again.
 func (r *Replay) newWait(ctx context.Context, id string, kind task.ActivityKind, name string, d time.Duration) task.Wait {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	given, _ := (*cmp.Or(r.handling.Load(), &r.ctx)).Deadline() // each attempt gets that anew
 	now := r.env.Repo.Now()
 	w := task.Wait{ID: id, Kind: kind, Name: name, Began: now, Until: task.After(now, max(d, 0))}
-	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(r.deadline) {
+	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(given) {
 		if giveUp := now.Add(time.Until(deadline)); !task.Reached(w.Until, giveUp) {
 			w.GiveUp = giveUp
 		}
@@ -156,7 +155,7 @@ func (w *wait) block(ctx context.Context, look check, begin func() error) error 
 	if w.note != nil {
 		shown.Note = w.note(w.Until)
 	}
-	defer w.activities.add(shown)()
+	defer w.Activities.add(shown)()
 	var woken async.Wakeup
 	if look == nil {
 		look = func() (stillWaits, error) { return func(*task.Draft) bool { return true }, nil }
@@ -182,6 +181,6 @@ func (w *wait) block(ctx context.Context, look check, begin func() error) error 
 		case task.Reached(w.Until, now):
 			return errTimeUp
 		}
-		w.activities.idle(ctx, shown, test, woken)
+		w.Activities.idle(ctx, shown, test, woken)
 	}
 }

@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -30,29 +29,23 @@ func (c *clock) learn(stored, asked time.Time) {
 }
 
 // Now returns the store's time. Every time that is stored, or compared with one that was, comes from here.
-func (r *Repo) Now() time.Time {
-	r.clock.mu.RLock()
-	defer r.clock.mu.RUnlock()
-	return time.Now().Round(0).Add(r.clock.offset)
+func (c *clock) Now() time.Time {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return time.Now().Round(0).Add(c.offset)
 }
 
 // Until returns how long it is until a time of the store's, which may be zero for never.
-func (r *Repo) Until(t time.Time) time.Duration {
+func (c *clock) Until(t time.Time) time.Duration {
 	if t.IsZero() {
 		return task.MaxDuration
 	}
-	return t.Sub(r.Now())
+	return t.Sub(c.Now())
 }
 
-// SetClock asks the store for its time, unless a write has told it within maxAge.
-func (r *Repo) SetClock(ctx context.Context, maxAge time.Duration) {
-	r.clock.mu.RLock()
-	asked, learned := time.Now(), r.clock.learned
-	r.clock.mu.RUnlock()
-	if asked.Sub(learned) < maxAge {
-		return
-	}
-	if now, err := callStore(ctx, r, "tell the time", Timeout, r.store.Now); err == nil {
-		r.clock.learn(now, asked)
-	}
+// age returns how long ago the store last told its time.
+func (c *clock) age() time.Duration {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return time.Since(c.learned)
 }

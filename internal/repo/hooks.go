@@ -14,9 +14,9 @@ const maxPendingEvents = 100_000
 // A Hook is a function of the user's that learns of events.
 type Hook func(context.Context, Event, *task.Task)
 
-// AddHooks has some hooks called with each event: in order for one task, and on a goroutine for
-// each task, so that a slow hook holds up nothing else. It must be called before there is any.
-func (r *Repo) AddHooks(hooks []Hook) {
+// CallHooks has some hooks called with each of a repository's events: in order for one task, and on a goroutine
+// for each task, so that a slow hook holds up nothing else. It must come before there is any.
+func CallHooks(r *Repo, hooks []Hook) {
 	if len(hooks) > 0 {
 		r.Subscribe((&hookQueue{repo: r, hooks: hooks}).add)
 	}
@@ -46,7 +46,7 @@ func (q *hookQueue) add(n News) {
 	light := *n.Task // a hook is not given these, and they may be large
 	light.Outcome, light.Questions, n.Task = nil, nil, &light
 	q.pending++
-	lazymap.Put(&q.byTask, n.ID, append(q.byTask[n.ID], n))
+	lazymap.Append(&q.byTask, n.ID, n)
 	if len(q.byTask[n.ID]) == 1 {
 		q.repo.Life.Writes.Go(func() { q.deliver(n.ID) })
 	}

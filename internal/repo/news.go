@@ -1,17 +1,11 @@
 package repo
 
 import (
-	"context"
-	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
-
-	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/lazymap"
-	"github.com/mcptasks/mcptasks/internal/monitor"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
 
@@ -25,79 +19,24 @@ type News struct {
 	Event Event
 }
 
-// An Event is a turning point in a task's life. The words are those of mcptasks.EventKind.
-type Event string
-
-// The events.
-const (
-	Created       Event = "created"
-	Resumed       Event = "resumed"
-	InputRequired Event = "input_required"
-	Ended         Event = "ended"
-)
-
-// eventOf returns the event that a change is, if it is one.
-func eventOf(before, after *driver.Record) Event {
-	switch {
-	case before.Phase == driver.PhaseEnded:
-	case after.Phase == driver.PhaseEnded:
-		return Ended
-	case before.Epoch != after.Epoch && after.Phase == driver.PhaseHeld:
-		return Resumed
-	case before.Status != after.Status && after.Status == mcp.TaskStatusInputRequired:
-		return InputRequired
-	}
-	return ""
-}
-
-// Subscribe gives some functions all news, in their order. It must be called before there is
-// any. They are called concurrently, and must not block.
-func (r *Repo) Subscribe(subscribers ...func(News)) {
-	r.bus.subscribers = append(r.bus.subscribers, subscribers...)
-}
-
-// Publish tells of a task as it has just been read.
-func (r *Repo) Publish(t *task.Task) { r.bus.publish(News{Change: t.Change(), Task: t}) }
-
-// Listen passes on the changes of every process, until ctx ends or the store fails.
-func (r *Repo) Listen(ctx context.Context) error {
-	return r.store.Watch(ctx, r.Namespace, func(c driver.Change) { r.bus.publish(News{Change: c}) })
-}
-
-// count tells the monitor of an event.
-func (r *Repo) count(n News) {
-	m, t := r.Monitor, n.Task
-	switch n.Event {
-	case "":
-		return
-	case Created:
-		m.Created.Add(1)
-		m.Measure(monitor.Measurement{Kind: monitor.Start, Tool: t.Tool})
-	case Resumed:
-		m.Resumed.Add(1)
-	case Ended:
-		counters := map[mcp.TaskStatus]*atomic.Int64{
-			mcp.TaskStatusCompleted: &m.Completed, mcp.TaskStatusFailed: &m.Failed, mcp.TaskStatusCancelled: &m.Cancelled,
-		}
-		counters[t.Status].Add(1)
-		if t.Stage == driver.StageToolError {
-			m.ToolErrors.Add(1)
-		}
-		m.Measure(monitor.Measurement{Kind: monitor.End, Tool: t.Tool, Detail: string(t.Stage), Duration: t.UpdatedAt.Sub(t.CreatedAt)})
-	}
-	m.Logger.LogAttrs(context.Background(), slog.LevelDebug, "mcptasks: event", slog.String("event", string(n.Event)),
-		slog.String("task", t.ID), slog.String("tool", t.Tool), slog.String("status", string(t.Status)))
-}
-
 // A bus carries news to the subscribers and the watchers. It puts a task's events in the order
 // of their versions, however late the store replies to the writes that caused them.
 type bus struct {
 	subscribers []func(News)
-	watchers    watchers
+	watchers
 
 	mu       sync.Mutex
 	expected map[string][]*expectedEvent // by task, in order
 }
+
+// Subscribe gives some functions all news, in their order. It must be called before there is
+// any. They are called concurrently, and must not block.
+func (b *bus) Subscribe(subscribers ...func(News)) {
+	b.subscribers = append(b.subscribers, subscribers...)
+}
+
+// Publish tells of a task as it has just been read.
+func (b *bus) Publish(t *task.Task) { b.publish(News{Change: t.Change(), Task: t}) }
 
 func (b *bus) publish(n News) {
 	for _, subscriber := range b.subscribers {

@@ -23,6 +23,8 @@ const (
 
 // sharedReads lets a database serve about one read of a task at a time, however many requests want it.
 type sharedReads struct {
+	repo *Repo
+
 	mu   sync.Mutex
 	byID map[string]*readers
 }
@@ -65,8 +67,8 @@ func (s *sharedReads) changed(n News) {
 
 // LoadShared is [Repo.Load] for a request. It may share a read that began after the call, so it still
 // reflects every write that had been acknowledged by then.
-func (r *Repo) LoadShared(ctx context.Context, id string) (*task.Task, error) {
-	reader := r.Reader(id)
+func (s *sharedReads) LoadShared(ctx context.Context, id string) (*task.Task, error) {
+	reader := s.Reader(id)
 	defer reader.Close()
 	return reader.Read(ctx)
 }
@@ -83,8 +85,7 @@ type Reader struct {
 }
 
 // Reader returns one that must be closed.
-func (r *Repo) Reader(id string) *Reader {
-	s := &r.reads
+func (s *sharedReads) Reader(id string) *Reader {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID[id] == nil {
@@ -92,12 +93,12 @@ func (r *Repo) Reader(id string) *Reader {
 	}
 	rs := s.byID[id]
 	rs.count++
-	return &Reader{repo: r, id: id, readers: rs, before: rs.begun}
+	return &Reader{repo: s.repo, id: id, readers: rs, before: rs.begun}
 }
 
 // Close ends the reading.
 func (r *Reader) Close() {
-	s := &r.repo.reads
+	s := &r.repo.sharedReads
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.count--; r.count == 0 {
@@ -105,12 +106,12 @@ func (r *Reader) Close() {
 	}
 }
 
-// Read is at first like [Repo.LoadShared]. After that a recent read will do, unless there has been news since.
+// Read is at first like LoadShared. After that a recent read will do, unless there has been news since.
 func (r *Reader) Read(ctx context.Context) (*task.Task, error) {
 	if r.reading.TakeWithin(ctx, shareTime) {
 		defer r.reading.Release()
 	}
-	s := &r.repo.reads
+	s := &r.repo.sharedReads
 	s.mu.Lock()
 	last, again := r.last, r.hasRead
 	r.hasRead = true

@@ -46,11 +46,14 @@ type Repo struct {
 
 	store driver.Store
 	vault vault
-	clock clock
-	bus   bus
-	reads sharedReads
-	// largeReads bounds the reads of large journals, which a restart brings all at once.
-	largeReads async.Semaphore
+
+	// Each of these parts has a file, with the methods that it adds.
+	clock
+	bus
+	sharedReads
+	journals
+	outputs
+	roll
 }
 
 // New returns the repository of one namespace of a store. The first of the keys, if any, encrypts.
@@ -59,9 +62,10 @@ func New(store driver.Store, namespace string, keys [][]byte, m *monitor.Monitor
 	r := &Repo{
 		Monitor: m, Life: async.NewLifetime(), store: store, Namespace: namespace,
 		Process: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6])),
-		vault:   newVault(keys), largeReads: make(async.Semaphore, 4),
+		vault:   newVault(keys),
 	}
-	r.Subscribe(r.count, r.reads.changed) // before the watchers, whose reads must not be stale
+	r.sharedReads.repo, r.journals, r.outputs, r.roll = r, journals{r, make(async.Semaphore, 4)}, outputs{r}, roll{r}
+	r.Subscribe(func(n News) { count(m, n) }, r.sharedReads.changed) // before the watchers, whose reads must not be stale
 	return r
 }
 
@@ -77,7 +81,7 @@ func callStore[T any](ctx context.Context, r *Repo, action string, timeout time.
 	return value, err
 }
 
-// do is Call for one that returns only an error.
+// do is callStore for one that returns only an error.
 func (r *Repo) do(ctx context.Context, action string, timeout time.Duration, f func(context.Context) error) error {
 	_, err := callStore(ctx, r, action, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, f(ctx) })
 	return err
@@ -86,9 +90,8 @@ func (r *Repo) do(ctx context.Context, action string, timeout time.Duration, f f
 // LogAndMask passes on the errors of the store's contract. It logs any other, which may hold
 // secrets, and returns [task.ErrUnavailable] in its place.
 func (r *Repo) LogAndMask(ctx context.Context, action string, err error) error {
-	known := func(target error) bool { return errors.Is(err, target) }
 	switch {
-	case err == nil, slices.ContainsFunc([]error{driver.ErrNotFound, driver.ErrLimit, driver.ErrExists, driver.ErrNotHeld}, known):
+	case err == nil, task.IsAny(err, driver.ErrNotFound, driver.ErrLimit, driver.ErrExists, driver.ErrNotHeld):
 		return err
 	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), task.ErrUnavailable):
 		return ctx.Err()
@@ -112,6 +115,15 @@ func Retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
 		value, err := f()
 		if !errors.Is(err, task.ErrUnavailable) || errors.Is(err, errMissingKey) || !async.Sleep(ctx, async.Backoff(failures), nil) {
 			return value, err
+		}
+	}
+}
+
+// SetClock asks the store for its time, unless a write has told it within maxAge.
+func (r *Repo) SetClock(ctx context.Context, maxAge time.Duration) {
+	if asked := time.Now(); r.clock.age() >= maxAge {
+		if now, err := callStore(ctx, r, "tell the time", Timeout, r.store.Now); err == nil {
+			r.clock.learn(now, asked)
 		}
 	}
 }
@@ -237,6 +249,11 @@ func (r *Repo) announceIfWritten(ended *task.Task) {
 	}
 }
 
+// UpdatePatiently is Update, tried again while the store fails, until ctx ends. That cuts no try short.
+func (r *Repo) UpdatePatiently(ctx context.Context, id string, edit task.Edit) (*task.Task, error) {
+	return Retry(ctx, func() (*task.Task, error) { return r.Update(r.Life.Alive, id, edit) })
+}
+
 // UpdateEventually makes a change that no client would ask for again. If the store fails, it keeps
 // trying in the background.
 func (r *Repo) UpdateEventually(id string, edit task.Edit) {
@@ -246,7 +263,7 @@ func (r *Repo) UpdateEventually(id string, edit task.Edit) {
 	r.Life.Writes.Go(func() {
 		ctx, cancel := context.WithTimeout(r.Life.Accepting, DoubtTime)
 		defer cancel()
-		_, _ = Retry(ctx, func() (*task.Task, error) { return r.Update(r.Life.Alive, id, edit) })
+		_, _ = r.UpdatePatiently(ctx, id, edit)
 	})
 }
 
@@ -344,6 +361,11 @@ func (r *Repo) NextInLine(ctx context.Context, tool string, perOwner int) (strin
 	return callStore(ctx, r, "find the next in line", Timeout, func(ctx context.Context) (string, error) {
 		return r.store.NextInLine(ctx, r.Namespace, tool, perOwner)
 	})
+}
+
+// Listen passes on the changes of every process, until ctx ends or the store fails.
+func (r *Repo) Listen(ctx context.Context) error {
+	return r.store.Watch(ctx, r.Namespace, func(c driver.Change) { r.bus.publish(News{Change: c}) })
 }
 
 // Dispatch is [driver.Store.Dispatch]. Like Listen it lasts, so its caller deals with its error.

@@ -26,8 +26,7 @@ type Watcher struct {
 }
 
 // Watch returns a watcher, which must be closed.
-func (r *Repo) Watch(ids ...string) *Watcher {
-	ws := &r.bus.watchers
+func (ws *watchers) Watch(ids ...string) *Watcher {
 	w := &Watcher{Woken: async.NewWakeup(), all: ws, ids: ids, dirty: map[string]bool{}}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()

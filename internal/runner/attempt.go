@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -31,6 +32,8 @@ type Attempt struct {
 	// Caller is nil in a later attempt.
 	Caller Caller
 	Client wire.Client
+	// Finished is set once the handler has returned, if its response is to end the task.
+	Finished atomic.Bool
 
 	runner  *Runner
 	lease   *replay.Lease
@@ -48,9 +51,9 @@ type Attempt struct {
 
 	mu    sync.Mutex // guards the rest, and is never held for long
 	state attemptState
-	// returned is set once the handler has, and finished if its response is to end the task.
-	returned, finished bool
-	deadline           time.Time
+	// returned is set once the handler has.
+	returned bool
+	deadline time.Time
 	// news is the latest of the task, kept for when the lease is not yet known.
 	news repo.News
 	// stopped is the last write that goes with the cause of ctx. instead is the one for a
@@ -124,13 +127,6 @@ func (a *Attempt) current() attemptState {
 	return a.state
 }
 
-// Finished reports whether this attempt's handler has come to the task's outcome.
-func (a *Attempt) Finished() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.finished
-}
-
 // run is the body of the attempt's goroutine.
 func (a *Attempt) run() {
 	var response mcp.JSONRPCMessage // stays nil if the handler panics or exits its goroutine
@@ -153,7 +149,7 @@ func (a *Attempt) BecomeTask(ctx context.Context) error {
 		if a.ctx.Err() != nil && !a.runner.Life.Stopping() { // in a shutdown the caller has a better reason
 			return replay.ErrCallOver
 		}
-		asked, p := time.Now(), a.Replay.TakeProgress()
+		asked, p := time.Now(), a.Replay.Progress.Take()
 		full := a.memory.raise(a.session.Weight(a.policy.Joins), false)
 		t := &task.Task{Record: driver.Record{ID: a.ID, Tool: a.Tool, Progress: p.Done, Total: p.Total, Message: p.Message}}
 		async.Aside(func() { t, err = a.Caller.Create(ctx, *t, journal, full) })
@@ -189,7 +185,7 @@ func (a *Attempt) Progress(done, total float64, message string) {
 	if a.ctx.Err() != nil && !errors.Is(context.Cause(a.ctx), task.ErrEnded) {
 		return
 	}
-	a.Replay.Report(done, total, message)
+	a.Replay.Progress.Report(done, total, message)
 	if a.Caller != nil {
 		a.Caller.Progress(a.ID, done, total, message, a.current() == attemptEnding)
 	}
@@ -218,8 +214,8 @@ func (a *Attempt) hold(t *task.Task, asked time.Time) {
 	a.mu.Unlock()
 	a.checkLease(news) // which may have come between the commit and its reply
 	a.Replay.Tick()
-	if a.Replay.Printed() != nil {
-		a.Replay.Printed().Begin()
+	if buffer := a.Replay.Printer.Buffer(); buffer != nil {
+		buffer.Begin()
 	}
 	if a.runner.Life.Stopping() && a.movable() { // Shutdown has already looked
 		a.handOver()
@@ -266,7 +262,6 @@ func (a *Attempt) tick() {
 	if task.Reached(a.Deadline(), a.runner.Repo.Now()) {
 		a.stop(task.ErrTimedOut, task.TimeOut)
 	}
-	a.session.Collect()
 	a.Replay.Tick()
 }
 

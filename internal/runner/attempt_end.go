@@ -69,20 +69,21 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 	if succeeded && !stopped {
 		last = a.instead
 	}
-	a.returned, a.finished = true, last == nil && !stopped
+	a.returned = true
+	a.Finished.Store(last == nil && !stopped)
 	a.cancel(task.ErrEnded)
 	a.mu.Unlock()
 	a.session.Close()
 
 	if journal, waived := a.lease.Waive(); waived {
-		if a.policy.OnEnd != nil && a.current() >= attemptRunning && !wire.NeedsInput(response) {
+		if a.policy.OnEnd != nil && a.current() >= attemptRunning && !wire.ResultIn(response).NeedsInput() {
 			if last == nil {
 				last = task.End(a.outcome(response))
 			}
 			a.runner.ender.runInPlace(a, last, journal)
 		}
 		var printed output.Part
-		if buffer := a.Replay.Printed(); buffer != nil {
+		if buffer := a.Replay.Printer.Buffer(); buffer != nil {
 			printed = buffer.Close()
 		}
 		a.Caller.Answer(response, printed)
@@ -91,7 +92,7 @@ func (a *Attempt) finish(response mcp.JSONRPCMessage) {
 	}
 	if last == nil && !stopped {
 		o := a.outcome(response)
-		o.Final = !a.Replay.Busy()
+		o.Final = !a.Replay.Activities.Busy()
 		if o.Succeeded() {
 			o.History = a.Replay.History()
 		}
@@ -155,16 +156,16 @@ func (a *Attempt) prepareToEnd() {
 	life := a.runner.Life
 	if cause := context.Cause(a.ctx); a.Replay.Resumable && life.Stopping() && errors.Is(cause, task.ErrShutdown) {
 		began := time.Now()
-		for looks := 0; a.Replay.Busy() && time.Since(began) < lateStepTime && async.Sleep(life.Patient, a.runner.pollPause(looks), nil); {
+		for looks := 0; a.Replay.Activities.Busy() && time.Since(began) < lateStepTime && async.Sleep(life.Patient, a.runner.pollPause(looks), nil); {
 			looks++
 		}
 	}
 	a.Replay.KeepPanics()
-	if a.Replay.Printed() != nil {
+	if a.Replay.Printer.Buffer() != nil {
 		ctx, cancel := context.WithTimeout(life.Alive, outputTime)
 		defer cancel()
 		defer context.AfterFunc(life.Accepting, func() { time.AfterFunc(partingTime, cancel) })()
-		a.Replay.FlushOutput(ctx)
+		a.Replay.Printer.Flush(ctx)
 	}
 }
 
@@ -175,7 +176,7 @@ func (a *Attempt) letGo(hasPlace bool) {
 		a.mu.Lock()
 		running := hasPlace && !a.returned
 		a.mu.Unlock()
-		return running || a.Replay.Busy()
+		return running || a.Replay.Activities.Busy()
 	}
 	for renewed, looks := began.Add(-r.Term.Base), 0; busy() && time.Since(began) < lateStepTime; looks++ {
 		if looks > 0 && time.Since(renewed) >= r.renewalPeriod() {

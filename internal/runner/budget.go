@@ -53,8 +53,5 @@ func (c *charge) set(bytes int) {
 	b, more := c.budget, bytes-c.bytes
 	c.bytes = bytes
 	b.total += more
-	lazymap.Put(&b.byOwner, c.owner, b.byOwner[c.owner]+more)
-	if b.byOwner[c.owner] == 0 {
-		delete(b.byOwner, c.owner)
-	}
+	lazymap.Add(&b.byOwner, c.owner, more)
 }

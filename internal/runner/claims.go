@@ -111,7 +111,7 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 	asked := time.Now()
 	ctx, cancel := context.WithTimeout(r.Life.Accepting, r.Term.Base/2)
 	defer cancel()
-	t, err = repo.Retry(ctx, func() (*task.Task, error) { return r.Repo.Update(r.Life.Alive, id, take) })
+	t, err = r.Repo.UpdatePatiently(ctx, id, take)
 	if err != nil && !errors.Is(err, errClaimed) || t.Phase != driver.PhaseHeld {
 		r.endClaim(id, nil)
 		r.workers.Release()

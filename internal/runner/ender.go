@@ -175,7 +175,7 @@ func (e *ender) try(id string, after int, alone bool) bool {
 	}
 	ctx, cancel := context.WithTimeout(e.Life.Accepting, endTryTime)
 	defer cancel()
-	t, err = repo.Retry(ctx, func() (*task.Task, error) { return e.Repo.Update(alive, id, task.DuringTry(tries, next)) })
+	t, err = e.Repo.UpdatePatiently(ctx, id, task.DuringTry(tries, next))
 	if err == nil && t.Clean() && t.Cleanup.Deleted { // at worst it is purged, having expired
 		_, _ = repo.Retry(ctx, func() (bool, error) { return true, e.Repo.Erase(alive, id) })
 	}

@@ -30,7 +30,7 @@ type reentry struct{ *Attempt }
 func (r reentry) run() mcp.JSONRPCMessage {
 	call, err := r.Replay.Call()
 	if err == nil && r.followsAnother {
-		err = r.Replay.ResumeOutput()
+		err = r.Replay.Printer.Resume()
 	}
 	if err != nil {
 		return r.giveUp(err)
@@ -55,7 +55,7 @@ func (r reentry) run() mcp.JSONRPCMessage {
 		case failures == 0 && r.ctx.Err() == nil:
 			r.runner.Monitor.Logger.Warn("mcptasks: cannot resume a task yet", "task", r.ID, "tool", r.tool.Tool.Name, "error", err)
 		}
-		done := r.Replay.Show(task.Activity{
+		done := r.Replay.Activities.Show(task.Activity{
 			Kind: task.KindRetry, Name: "resume", Began: began, Error: wire.Clip(err.Error(), wire.MaxErrorBytes),
 			Note: "the server cannot resume the task yet, and keeps trying",
 		})

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -47,7 +46,7 @@ func (a standIn) handle(ctx context.Context, req mcp.CallToolRequest) (*mcp.Call
 	for round := 0; ; round++ {
 		result, err := a.tool.Handler(ctx, req)
 		final := err != nil || !result.NeedsInput()
-		if buffer := a.Replay.Printed(); final && buffer != nil && a.Caller != nil {
+		if buffer := a.Replay.Printer.Buffer(); final && buffer != nil && a.Caller != nil {
 			a.Caller.Returned(a.Attempt, buffer.Size())
 		}
 		if final || a.staysPlain() {
@@ -90,7 +89,7 @@ func (a standIn) Notify(n mcp.JSONRPCNotification) {
 	defer a.runner.Monitor.Recover("encoding a notification", "task", a.ID)
 	if n.Method == wire.MethodProgress {
 		var p wire.ProgressParams
-		if data, err := json.Marshal(n.Params); err == nil && json.Unmarshal(data, &p) == nil {
+		if wire.Recode(n.Params, &p) == nil {
 			a.Progress(p.Progress, p.Total, p.Message)
 		}
 	} else if a.Caller != nil {

@@ -127,12 +127,7 @@ func (t *Tools) onServer(age time.Duration) []string {
 
 // Any reports whether the server has a task tool, or has been promised one.
 func (t *Tools) Any() bool {
-	for _, tool := range t.Bridge.Server.ListTools() {
-		if _, isTaskTool := t.Of(&tool.Tool); isTaskTool {
-			return true
-		}
-	}
-	return t.PromoteAll != nil || len(t.Missing()) > 0
+	return t.PromoteAll != nil || len(t.Bridge.TaskTools(context.Background())) > 0 || len(t.Missing()) > 0
 }
 
 // Missing returns the tools that were named to the manager and that the server lacks, sorted.

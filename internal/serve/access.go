@@ -2,7 +2,6 @@ package serve
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -69,22 +68,28 @@ func (a access) authorized(ctx context.Context, op Operation, t *task.Task) erro
 	return nil
 }
 
+// A guestList says whether a task of another default owner lets a caller in. Nil lets nobody in.
+type guestList func(*task.Task) bool
+
 // owned returns a task of a request's caller. Another owner's task is as unknown as one that never was.
-func (a access) owned(ctx context.Context, conn *bridge.Conn, id string) (*task.Task, error) {
+func (a access) owned(ctx context.Context, conn *bridge.Conn, id string, letsIn guestList) (*task.Task, error) {
 	owner, err := a.identify(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	return a.ownedBy(ctx, owner, conn, id)
+	return a.ownedBy(ctx, owner, conn, id, letsIn)
 }
 
 // ownedBy is owned for a caller that has been identified. One without a request has no conn.
-func (a access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id string) (*task.Task, error) {
+func (a access) ownedBy(ctx context.Context, owner string, conn *bridge.Conn, id string, letsIn guestList) (*task.Task, error) {
 	t, err := a.repo.LoadShared(ctx, id)
-	if err == nil && t.Owner != "" && t.Owner != owner && (conn == nil || !a.inherited(conn, t)) {
-		return nil, driver.ErrNotFound
+	switch {
+	case err != nil, t.Owner == "", t.Owner == owner, conn != nil && a.inherited(conn, t):
+		return t, err
+	case a.config.Owner == nil && letsIn != nil && letsIn(t):
+		return t, nil
 	}
-	return t, err
+	return nil, driver.ErrNotFound
 }
 
 // inherited reports whether a task is the caller's by an earlier name. One is the hash of its
@@ -94,7 +99,7 @@ func (a access) inherited(conn *bridge.Conn, t *task.Task) bool {
 	if a.config.Owner != nil {
 		return false
 	}
-	if t.AccessKey == "" && t.Owner == hashed(task.OwnerToken, plainCredentials(conn.Header.Get("Authorization"))) {
+	if t.AccessKey == "" && t.Owner == hashed(task.OwnerToken, plainValue("Authorization", conn.Header.Get("Authorization"))) {
 		return true
 	}
 	former := strings.SplitN(conn.Header.Get(wire.HeaderFormerSession), ",", wire.MaxFormerSessions+1)
@@ -112,24 +117,11 @@ func (a access) target(ctx context.Context, req *bridge.Request, op Operation) (
 	if err != nil {
 		return nil, err
 	}
-	t, err := a.owned(ctx, req.Conn, id)
-	if errors.Is(err, driver.ErrNotFound) && req.IsAnswer() { // the fallback may have asked a caller that had the key
-		t, err = a.asGuest(ctx, id, func(t *task.Task) bool { return t.Guest != "" && t.Guest == defaultOwner(ctx, req.Conn) })
-	}
+	t, err := a.owned(ctx, req.Conn, id, func(t *task.Task) bool { // the fallback may have asked a caller that had the key
+		return req.IsAnswer() && t.Guest != "" && t.Guest == defaultOwner(ctx, req.Conn)
+	})
 	if err != nil {
 		return nil, err
 	}
 	return t, a.authorized(ctx, op, t)
-}
-
-// asGuest returns a task that is another default owner's, if it lets the caller in.
-func (a access) asGuest(ctx context.Context, id string, letsIn func(*task.Task) bool) (*task.Task, error) {
-	if a.config.Owner != nil {
-		return nil, driver.ErrNotFound
-	}
-	t, err := a.repo.LoadShared(ctx, id)
-	if err == nil && !letsIn(t) {
-		return nil, driver.ErrNotFound
-	}
-	return t, err
 }

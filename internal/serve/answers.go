@@ -60,10 +60,7 @@ func (a answers) close(ctx context.Context, id string, replies []task.Reply) err
 		return nil
 	}
 	_, err := a.repo.Update(ctx, id, task.Answer(replies...))
-	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
-		return nil
-	}
-	return err
+	return task.Except(err, task.ErrUnchanged, task.ErrEnded)
 }
 
 // takeResponse handles a 2025-11-25 client's response to a question. A response is

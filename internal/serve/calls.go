@@ -132,15 +132,13 @@ func (c calls) start(ctx context.Context, req *bridge.Request, call *pendingCall
 // plainReply answers a call that got its response without having become a task. That is the
 // response itself, unless the caller could not take it.
 func (c calls) plainReply(ctx context.Context, req *bridge.Request, call *pendingCall) (wire.Frame, error) {
-	success, _ := call.response.(mcp.JSONRPCResponse)
-	result, _ := success.Result.(*mcp.CallToolResult)
+	result := wire.ResultIn(call.response)
 	r := reply{printed: call.printed.Tail(replyBytes)}
 	switch {
 	case r.printed.Total > 0 && result != nil && !result.NeedsInput():
 		shown := *result
 		shown.Content = slices.Clip(result.Content)
-		success.Result = r.withOutput(withNote(&shown, r.skipped()))
-		return wire.Relabel(req.ID, success), nil
+		return wire.Relabel(req.ID, mcp.JSONRPCResponse{Result: r.withOutput(withNote(&shown, r.skipped()))}), nil
 	case r.printed.Total > 0 && result == nil:
 		return wire.Frame{}, r.withLastOutput(wire.ErrorIn(call.response))
 	case result == nil:
@@ -251,7 +249,7 @@ func (c calls) left(ctx context.Context, call *pendingCall, t *task.Task) {
 // Its caller has no tasks, and so got them as a result whose requestState names the task. The
 // handler is still waiting for them, and does not run again.
 func (c calls) continueTask(ctx context.Context, req *bridge.Request, call *pendingCall) (wire.Frame, error) {
-	t, err := c.access.owned(ctx, req.Conn, strings.TrimPrefix(wire.Text(req.Params.RequestState), wire.IDPrefix))
+	t, err := c.access.owned(ctx, req.Conn, strings.TrimPrefix(wire.Text(req.Params.RequestState), wire.IDPrefix), nil)
 	if errors.Is(err, driver.ErrNotFound) || err == nil && t.Tool != call.tool.Name {
 		return wire.Frame{}, wire.InvalidParams("requestState is unknown or has expired")
 	}

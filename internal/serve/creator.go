@@ -15,31 +15,20 @@ import (
 
 	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/internal/async"
-	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/runner"
 	"github.com/mcptasks/mcptasks/internal/task"
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-const (
-	maxSavedBytes = 64 << 10
-	// usageAge is how long a figure of an owner's bytes is believed.
-	usageAge = 5 * time.Second
-)
+const maxSavedBytes = 64 << 10
 
 // A creator turns a pending call into a stored task, if its caller may have one.
 type creator struct {
 	*Server
 	// doubtful holds the IDs of tasks whose creation has failed, but may have landed.
 	doubtful sync.Map
-
-	// measured holds the owners whose bytes have been asked for since a time, and over says when
-	// each was found to be past the limit.
-	mu       sync.Mutex
-	since    time.Time
-	measured map[string]bool
-	over     map[string]time.Time
+	usage    usage
 }
 
 // errJoined says that a call follows an earlier task, and so must not run.
@@ -60,7 +49,7 @@ func (cr *creator) create(ctx context.Context, call *pendingCall, t task.Task, j
 		return nil, call.refusal
 	}
 	p, admitted, quota := &call.policy, call.admittedAs(), driver.Quota{}
-	if full = cmp.Or(full, cr.checkUsage(call.owner)); full == nil {
+	if full = cmp.Or(full, cr.usage.check(call.owner)); full == nil {
 		quota = cr.limits.Quota()
 	} else if admitted.joinKey == "" {
 		return nil, full
@@ -196,13 +185,10 @@ func (cr *creator) join(ctx context.Context, t, first *task.Task) (*task.Task, e
 	latest, err := cr.repo.Update(alive, last.ID, task.NoteCallers(func(c *task.Callers, _ time.Time) {
 		c.Joined, c.CancelAt = true, time.Time{}
 	}))
-	switch {
-	case errors.Is(err, task.ErrEnded):
+	if errors.Is(err, task.ErrEnded) {
 		return nil, errJoinKeyFreed // or not; the next round tells
-	case errors.Is(err, task.ErrUnchanged):
-		return latest, nil
 	}
-	return latest, err
+	return latest, task.Except(err, task.ErrUnchanged)
 }
 
 // withdraw cancels the task of a call whose creation failed, in case the write has landed or does
@@ -244,43 +230,4 @@ func (cr *creator) createEnded(ctx context.Context, call *pendingCall) (*task.Ta
 		cr.withdraw(plain)
 	}
 	return t, err
-}
-
-// checkUsage holds an owner to its limit of bytes in a database. It goes by figures that it fetches
-// in the background, so that no call waits for one, but refuses only on a fresh figure.
-func (cr *creator) checkUsage(owner string) error {
-	if owner == "" || !cr.repo.Durable() { // the memory store has a limit of its own
-		return nil
-	}
-	cr.mu.Lock()
-	if time.Since(cr.since) >= usageAge {
-		cr.since, cr.measured = time.Now(), nil
-	}
-	measured := cr.measured[owner]
-	lazymap.Put(&cr.measured, owner, true)
-	found, over := cr.over[owner]
-	cr.mu.Unlock()
-
-	if over && time.Since(found) >= usageAge {
-		over = cr.measure(owner)
-	} else if !measured {
-		cr.life.Loops.Go(func() { cr.measure(owner) })
-	}
-	if over {
-		return fmt.Errorf("%w: %d bytes stored for one owner", driver.ErrLimit, cr.limits.OwnerBytes)
-	}
-	return nil
-}
-
-// measure reports whether an owner is past its limit.
-func (cr *creator) measure(owner string) bool {
-	bytes, err := cr.repo.Usage(cr.life.Accepting, owner)
-	over := err == nil && bytes >= cr.limits.OwnerBytes // the create itself reports a store that is down
-	cr.mu.Lock()
-	defer cr.mu.Unlock()
-	delete(cr.over, owner)
-	if over {
-		lazymap.Put(&cr.over, owner, time.Now())
-	}
-	return over
 }

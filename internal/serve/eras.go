@@ -13,10 +13,8 @@ import (
 )
 
 // An era is one protocol version's view of the one record that a task has. The
-// methods ask it for everything in which the two differ.
+// methods ask it for each reply in which the two differ.
 type era interface {
-	// has reports whether the era has a tasks/* method.
-	has(method mcp.MCPMethod) bool
 	// handle is the result of a call that became a task.
 	handle(t *task.Task) []byte
 	// view is the result of tasks/get.
@@ -38,10 +36,6 @@ func eraOf(req *bridge.Request) era {
 
 // extensionEra is 2026-07-28 with the Tasks extension.
 type extensionEra struct{ meta wire.ResultMeta }
-
-func (extensionEra) has(method mcp.MCPMethod) bool {
-	return method != mcp.MethodTasksResult && method != mcp.MethodTasksList
-}
 
 func (e extensionEra) handle(t *task.Task) []byte {
 	return wire.Encode(e.task(t, t.CreatedAt, wire.ResultTypeTask))
@@ -89,8 +83,6 @@ func (e extensionEra) detailed(t *task.Task, now time.Time, resultType mcp.Resul
 
 // legacyEra is 2025-11-25 and what came before.
 type legacyEra struct{}
-
-func (legacyEra) has(method mcp.MCPMethod) bool { return method != wire.MethodTasksUpdate }
 
 func (legacyEra) handle(t *task.Task) []byte {
 	return wire.Encode(wire.LegacyHandle{Task: legacyView(t, t.CreatedAt)})

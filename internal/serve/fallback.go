@@ -50,8 +50,8 @@ func (f fallback) firstWait(ctx context.Context, conn *bridge.Conn) time.Duratio
 
 // laterWait returns how long a call of the wait tool waits, which has asked for some seconds unless that is negative.
 func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task, asked float64) time.Duration {
-	h := hostOf(bridge.ClientOf(ctx).Info.Name, conn.Header)
-	longest := withMargin(cmp.Or(h.limit, longestWait))
+	limit := hostLimit(bridge.ClientOf(ctx).Info.Name, conn.Header)
+	longest := withMargin(cmp.Or(limit, longestWait))
 	if !conn.ShowsLife(ctx) {
 		longest = min(longest, withMargin(silentLimit))
 	}
@@ -62,7 +62,7 @@ func (f fallback) laterWait(ctx context.Context, conn *bridge.Conn, t *task.Task
 	switch {
 	case asked >= 0:
 		return time.Duration(min(asked, longest.Seconds()) * float64(time.Second))
-	case !h.known() && f.Wait == 0:
+	case limit == 0 && f.Wait == 0:
 		return min(firstWait, longest)
 	}
 	return longest
@@ -123,7 +123,7 @@ func (f fallback) advise(ctx context.Context, req *bridge.Request, t *task.Task)
 	// against the tool's output schema.
 	tool, _ := b.FindTool(ctx, t.Tool)
 	typed := tool != nil && (tool.Tool.OutputSchema.Type != "" || tool.Tool.RawOutputSchema != nil)
-	result.IsError = typed || !hostOf(req.ClientName(ctx), req.Conn.Header).known()
+	result.IsError = typed || hostLimit(req.ClientName(ctx), req.Conn.Header) == 0
 	return result
 }
 
@@ -134,7 +134,7 @@ func (f fallback) outcomeOfCall(ctx context.Context, req *bridge.Request, t *tas
 		waitTool = req.Conn.Bridge.Fallback.Names(ctx)[0]
 	}
 	r := f.reply(ctx, t, waitTool, 0)
-	r.forModel = hostOf(req.ClientName(ctx), req.Conn.Header).known()
+	r.forModel = hostLimit(req.ClientName(ctx), req.Conn.Header) > 0
 	switch {
 	case r.printed.Total == 0 && (!r.forModel || len(t.Outcome) <= longResultBytes):
 	case t.Status == mcp.TaskStatusCompleted:
@@ -154,7 +154,7 @@ func (f fallback) flushOutput(ctx context.Context, id string) {
 	if a := f.runner.Attempt(id); a != nil {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		a.Replay.FlushOutput(ctx)
+		a.Replay.Printer.Flush(ctx)
 	}
 }
 

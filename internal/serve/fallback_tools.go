@@ -43,10 +43,10 @@ func (c fallbackCall) task(ctx context.Context, op Operation) (t *task.Task, gue
 
 func (c fallbackCall) find(ctx context.Context, op Operation, id, key string) (t *task.Task, guest bool, err error) {
 	id, key = strings.TrimSpace(id), strings.TrimSpace(key)
-	t, err = c.access.owned(ctx, c.conn, id)
-	if guest = errors.Is(err, driver.ErrNotFound) && key != ""; guest {
-		t, err = c.access.asGuest(ctx, id, func(t *task.Task) bool { return hmac.Equal([]byte(key), []byte(t.AdviceKey())) })
-	}
+	t, err = c.access.owned(ctx, c.conn, id, func(t *task.Task) bool {
+		guest = key != "" && hmac.Equal([]byte(key), []byte(t.AdviceKey()))
+		return guest
+	})
 	if err != nil {
 		return nil, false, err
 	}
@@ -177,7 +177,7 @@ func (c fallbackCall) report(ctx context.Context, t *task.Task, seen int64, othe
 		t, seen = rerun, 0
 	}
 	r := c.reply(ctx, t, c.req.Params.Name, seen)
-	r.note, r.forModel = note, hostOf(bridge.ClientOf(ctx).Info.Name, c.conn.Header).known()
+	r.note, r.forModel = note, hostLimit(bridge.ClientOf(ctx).Info.Name, c.conn.Header) > 0
 	if !t.Ended() {
 		return r.advice("", others), nil
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -67,10 +66,8 @@ func joinDigest(parts ...string) string {
 func (s *Server) lastRerun(ctx context.Context, t *task.Task) (*task.Task, error) {
 	for t.Ended() && !t.Succeeded() {
 		rerun, err := s.repo.Load(ctx, task.RerunID(t.ID))
-		if errors.Is(err, driver.ErrNotFound) {
-			break
-		} else if err != nil {
-			return nil, err
+		if err != nil {
+			return t, task.Except(err, driver.ErrNotFound)
 		}
 		t = rerun
 	}
@@ -103,8 +100,5 @@ func (s *Server) noteIDGiven(t *task.Task) {
 // noteCallers changes what a task says of its callers, unless it has ended.
 func (s *Server) noteCallers(ctx context.Context, id string, edit func(*task.Callers)) error {
 	_, err := s.repo.Update(ctx, id, task.NoteCallers(func(c *task.Callers, _ time.Time) { edit(c) }))
-	if errors.Is(err, task.ErrUnchanged) || errors.Is(err, task.ErrEnded) {
-		return nil
-	}
-	return err
+	return task.Except(err, task.ErrUnchanged, task.ErrEnded)
 }

@@ -84,7 +84,7 @@ func (w *longPoll) await(ctx context.Context, t *task.Task, patience time.Durati
 	defer watcher.Close()
 	defer w.conn.Waiting()()
 	timeUp := time.Now().Add(min(patience, task.MaxDuration))
-	for _, stage := range []context.Context{w.conn.Closing(), w.life.Accepting, w.life.Alive} {
+	for _, stage := range []context.Context{w.conn.Closing, w.life.Accepting, w.life.Alive} {
 		defer context.AfterFunc(stage, watcher.Woken.Raise)()
 	}
 	if !w.keptAlive {
@@ -157,7 +157,7 @@ func (w *longPoll) released(id string) bool {
 	switch {
 	case w.life.Alive.Err() != nil:
 		return true
-	case w.conn.Closing().Err() == nil && (!w.beforeShutdown || !w.life.Stopping()):
+	case w.conn.Closing.Err() == nil && (!w.beforeShutdown || !w.life.Stopping()):
 		return false
 	case w.hasID && !w.repo.TasksDieHere():
 		return true
@@ -256,7 +256,7 @@ func (w *longPoll) noteGuest(ctx context.Context, id string) bool {
 func (w *longPoll) send(ctx context.Context, t *task.Task, key string, q openQuestion) bool {
 	asking := wire.Asking{TaskID: t.ID, Key: key, Related: w.legacyTask, Repeats: w.timed}
 	sent := w.dialogs.open(routeOf(ctx, w.conn), t, asking, q)
-	if sent && bridge.HasOwnStream(ctx) { // with which the question may be lost
+	if sent && bridge.OnStreamableHTTP(ctx) { // with which the question may be lost
 		w.reserved = append(w.reserved, asking.QuestionID())
 	}
 	return sent

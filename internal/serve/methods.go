@@ -28,22 +28,18 @@ type methodFunc func(context.Context, *bridge.Request) (wire.Frame, error)
 
 // find returns nil for a method that the request's era lacks, which mcp-go then refuses.
 func (m methods) find(req *bridge.Request) methodFunc {
-	switch {
+	switch modern := req.Meta.Modern; {
 	case req.IsAnswer():
 		return m.answers.takeResponse
-	case !eraOf(req).has(req.Method):
-		return nil
-	}
-	switch req.Method {
-	case mcp.MethodTasksGet:
+	case req.Method == mcp.MethodTasksGet:
 		return m.get
-	case wire.MethodTasksUpdate:
-		return m.update
-	case mcp.MethodTasksCancel:
+	case req.Method == mcp.MethodTasksCancel:
 		return m.cancel
-	case mcp.MethodTasksResult:
+	case req.Method == wire.MethodTasksUpdate && modern:
+		return m.update
+	case req.Method == mcp.MethodTasksResult && !modern:
 		return m.result
-	case mcp.MethodTasksList:
+	case req.Method == mcp.MethodTasksList && !modern:
 		return m.list
 	}
 	return nil
@@ -56,15 +52,12 @@ func answerIfAdmitted(ctx context.Context, req *bridge.Request, method methodFun
 		return task.ForClient(err).Frame(req.ID)
 	}
 	audit := req.Audit(ctx)
-	reply, err := method(ctx, req)
-	if err != nil {
-		reply = task.ForClient(err).Frame(req.ID)
-	}
+	reply := orError(req)(method(ctx, req))
 	audit.End(reply)
 	return reply
 }
 
-// refuseIfAdmitted is admitted for a request whose fault is already known.
+// refuseIfAdmitted is answerIfAdmitted for a request whose fault is already known.
 func refuseIfAdmitted(ctx context.Context, req *bridge.Request, fault error) wire.Frame {
 	return answerIfAdmitted(ctx, req, func(context.Context, *bridge.Request) (wire.Frame, error) { return wire.Frame{}, fault })
 }
@@ -76,7 +69,7 @@ func (m methods) isBuiltinTask(ctx context.Context, req *bridge.Request) bool {
 	}
 	id, err := req.TaskID()
 	if err == nil {
-		_, err = m.access.owned(ctx, req.Conn, id)
+		_, err = m.access.owned(ctx, req.Conn, id, nil)
 	}
 	return errors.Is(err, driver.ErrNotFound)
 }
@@ -177,11 +170,7 @@ var clientMistakes = []int{mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.METHOD_NOT_
 
 // observe does for a tasks/* request what mcp-go's logger and tracer do for the others. It returns
 // the request's context, and a function for the reply's code.
-func (m methods) observe(ctx context.Context, req *bridge.Request) (context.Context, func(code int)) {
-	return m.observeSince(ctx, req, time.Now())
-}
-
-func (m methods) observeSince(ctx context.Context, req *bridge.Request, began time.Time) (context.Context, func(code int)) {
+func (m methods) observe(ctx context.Context, req *bridge.Request, began time.Time) (context.Context, func(code int)) {
 	mon := m.monitor
 	mon.Requests.Add(1)
 	id, _ := req.TaskID()

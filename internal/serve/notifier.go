@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -31,11 +32,13 @@ type notifier struct {
 	takesHandle, legacyTask bool
 	feed                    *bridge.Feed // nil unless legacyTask
 
-	mu      sync.Mutex
-	waiting bool           // the request can carry notifications
-	status  mcp.TaskStatus // the last that the session knows of, once there is a task
+	// waiting is set while the request can carry notifications.
+	waiting atomic.Bool
 	// continued is the request with which a 2026-07-28 caller has answered, while it is open.
-	continued *continuation
+	continued atomic.Pointer[continuation]
+
+	mu     sync.Mutex
+	status mcp.TaskStatus // the last that the session knows of, once there is a task
 }
 
 type continuation struct {
@@ -46,8 +49,9 @@ type continuation struct {
 func newNotifier(ctx context.Context, req *bridge.Request, client wire.Client) *notifier {
 	o := &notifier{
 		ctx: ctx, server: req.Conn.Bridge.Server, session: bridge.ReadySession(ctx), token: req.Meta.Token,
-		takesHandle: client.Tasks, legacyTask: client.Tasks && !req.Meta.Modern, waiting: true,
+		takesHandle: client.Tasks, legacyTask: client.Tasks && !req.Meta.Modern,
 	}
+	o.waiting.Store(true)
 	if o.legacyTask {
 		o.feed = req.NewFeed(o.session)
 	}
@@ -57,31 +61,22 @@ func newNotifier(ctx context.Context, req *bridge.Request, client wire.Client) *
 func (o *notifier) becameTask(t *task.Task) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.status, o.waiting = t.Status, o.waiting && !o.takesHandle
+	o.status = t.Status
+	if o.takesHandle {
+		o.leave()
+	}
 }
 
 // leave notes that the request has been answered.
-func (o *notifier) leave() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.waiting = false
-}
+func (o *notifier) leave() { o.waiting.Store(false) }
 
 // continueOn sends notifications on a request that continues the call, until leave is called.
 func (o *notifier) continueOn(ctx context.Context, level mcp.LoggingLevel) (leave func()) {
 	c := &continuation{ctx, level}
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	if !o.takesHandle {
-		o.continued = c
+		o.continued.Store(c)
 	}
-	return func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		if o.continued == c {
-			o.continued = nil
-		}
-	}
+	return func() { o.continued.CompareAndSwap(c, nil) }
 }
 
 // wants reports whether a notification is for the request. Its progress has a token of
@@ -94,25 +89,16 @@ func (c *continuation) wants(n mcp.JSONRPCNotification) bool {
 	return c.level != "" && level.ShouldSendTo(c.level)
 }
 
-func (o *notifier) isWaiting() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.waiting
-}
-
 // reaches reports whether notifications go to session.
 func (o *notifier) reaches(session server.ClientSession) bool {
-	return o.session == session && (o.legacyTask || o.isWaiting())
+	return o.session == session && (o.legacyTask || o.waiting.Load())
 }
 
 func (o *notifier) forward(taskID string, n mcp.JSONRPCNotification) {
-	o.mu.Lock()
-	waiting, continued := o.waiting, o.continued
-	o.mu.Unlock()
-	switch {
+	switch continued := o.continued.Load(); {
 	case continued != nil && continued.wants(n):
 		_ = o.server.SendNotificationToClient(continued.ctx, n.Method, n.Params.AdditionalFields)
-	case waiting:
+	case o.waiting.Load():
 		_ = o.server.SendNotificationToClient(o.ctx, n.Method, n.Params.AdditionalFields) // best effort, as in a plain call
 	case o.legacyTask:
 		n.Params.Meta = maps.Clone(n.Params.Meta)
@@ -133,7 +119,7 @@ func (o *notifier) announce(t *task.Task) {
 	}
 	o.status = t.Status
 	var params mcp.NotificationParams
-	if json.Unmarshal(wire.Encode(legacyView(t, t.UpdatedAt)), &params) == nil {
+	if wire.Recode(legacyView(t, t.UpdatedAt), &params) == nil {
 		o.feed.Send(bridge.Notification(wire.MethodLegacyStatus, params.AdditionalFields))
 	}
 }

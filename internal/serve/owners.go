@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -70,10 +71,7 @@ func OwnerOfHeaders(names []string, header http.Header) (string, error) {
 			return "", wire.Errorf(mcp.INVALID_REQUEST, "not authorized: the request has no %s header", name)
 		}
 		for _, value := range values {
-			if name == "Authorization" {
-				value = plainCredentials(value)
-			}
-			lines = append(lines, name, ":", value, "\n")
+			lines = append(lines, name, ":", plainValue(name, value), "\n")
 		}
 	}
 	return hashed(task.OwnerUser+"sha256:", lines...), nil
@@ -92,19 +90,11 @@ func defaultOwner(ctx context.Context, conn *bridge.Conn) string {
 
 // credentialOwner stands for all the credentials in some headers together.
 func credentialOwner(header http.Header) string {
-	var names, lines []string
-	for name := range header {
-		if isCredential(name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
+	var lines []string
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(header)), func(name string) bool { return !isCredential(name) })
 	for _, name := range names {
 		for _, value := range header[name] {
-			if name == "Authorization" {
-				value = plainCredentials(value)
-			}
-			if value != "" {
+			if value = plainValue(name, value); value != "" {
 				lines = append(lines, name+":"+cmp.Or(jwtSubject(value), value))
 			}
 		}
@@ -144,13 +134,13 @@ func jwtSubject(credential string) string {
 	return fmt.Sprintf("\x00%q%q", wire.Text(claims["iss"]), subject)
 }
 
-// plainCredentials removes what is not significant: the case of the scheme, and the
-// space after it.
-func plainCredentials(credentials string) string {
-	if scheme, token, ok := strings.Cut(credentials, " "); ok {
+// plainValue removes what is not significant from the value of a header: in Authorization, the case of the
+// scheme and the space after it.
+func plainValue(name, value string) string {
+	if scheme, token, ok := strings.Cut(value, " "); ok && name == "Authorization" {
 		return strings.ToLower(scheme) + " " + strings.TrimSpace(token)
 	}
-	return credentials
+	return value
 }
 
 // hashed returns an owner of some kind that stands for a secret, given in parts.

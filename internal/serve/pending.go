@@ -83,7 +83,7 @@ func (c *pendingCall) await(ctx context.Context) {
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
 		overdue = timer.C
 		if c.policy.Resumable && !c.repo.TasksDieHere() { // another process can go on with it
-			shutdown, closing = c.life.Accepting.Done(), c.conn.Closing().Done()
+			shutdown, closing = c.life.Accepting.Done(), c.conn.Closing.Done()
 		}
 	}
 	for gone, tries := ctx.Done(), 0; ; {
@@ -196,7 +196,7 @@ func (c *pendingCall) Changed(t *task.Task) { c.notifier.announce(t) }
 
 // Notify implements [runner.Caller].
 func (c *pendingCall) Notify(taskID string, n mcp.JSONRPCNotification, over bool) {
-	if !over || c.notifier.isWaiting() {
+	if !over || c.notifier.waiting.Load() {
 		c.notifier.forward(taskID, n)
 	}
 }
@@ -233,7 +233,7 @@ func (c *pendingCall) task() *task.Task {
 
 // printedNothing reports whether the call's task is known to have no output, which spares a look.
 func (c *pendingCall) printedNothing() bool {
-	return c.attempt != nil && c.created != nil && c.attempt.Finished() && c.attempt.Replay.Printed() == nil
+	return c.attempt != nil && c.created != nil && c.attempt.Finished.Load() && c.attempt.Replay.Printer.Buffer() == nil
 }
 
 // releaseRequest lets go of what only the request needed, since a task's attempt keeps the call.

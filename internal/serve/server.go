@@ -70,7 +70,7 @@ type Server struct {
 func New(c Config) *Server {
 	s := &Server{repo: c.Runner.Repo, life: c.Runner.Life, monitor: c.Runner.Monitor, config: c, limits: c.Runner.Limits, runner: c.Runner}
 	s.access, s.answers, s.fallback = access{s}, answers{s}, fallback{s, c.Fallback}
-	s.creator, s.dialogs, s.resource = &creator{Server: s}, &dialogs{Server: s}, &outputResource{Server: s}
+	s.creator, s.dialogs, s.resource = &creator{Server: s, usage: usage{Server: s}}, &dialogs{Server: s}, &outputResource{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
 	c.Bridge.Handler = s
 	if !c.Fallback.Off {
@@ -106,7 +106,7 @@ func (s *Server) Serve(ctx context.Context, req *bridge.Request) (reply wire.Fra
 	if method == nil || m.isBuiltinTask(ctx, req) {
 		return wire.Frame{}, false
 	}
-	ctx, done := m.observe(ctx, req)
+	ctx, done := m.observe(ctx, req, time.Now())
 	reply.Code = mcp.INTERNAL_ERROR // stands if there is a panic
 	defer func() { done(reply.Code) }()
 	return answerIfAdmitted(ctx, req, method), true
@@ -118,7 +118,7 @@ func (s *Server) ServePoll(ctx context.Context, req *bridge.Request) (reply wire
 	defer func() { _ = recover() }()
 	m, began := methods{s}, time.Now()
 	if reply = answerIfAdmitted(ctx, req, m.get); reply.Code == 0 {
-		_, done := m.observeSince(ctx, req, began)
+		_, done := m.observe(ctx, req, began)
 		done(0)
 	}
 	return reply, reply.Code == 0
@@ -170,7 +170,7 @@ func (s *Server) forCaller(ctx context.Context, id string) (*task.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := s.access.ownedBy(ctx, owner, conn, strings.TrimSpace(id))
+	t, err := s.access.ownedBy(ctx, owner, conn, strings.TrimSpace(id), nil)
 	if err == nil {
 		err = s.access.authorized(ctx, OpGet, t)
 	}
@@ -180,7 +180,7 @@ func (s *Server) forCaller(ctx context.Context, id string) (*task.Task, error) {
 // tasksEndWith reports whether the tasks are about to go with the server behind conn, so that an ID
 // would lead nowhere.
 func (s *Server) tasksEndWith(conn *bridge.Conn) bool {
-	return (s.life.Stopping() || conn.Closing().Err() != nil) && s.repo.TasksDieHere()
+	return (s.life.Stopping() || conn.Closing.Err() != nil) && s.repo.TasksDieHere()
 }
 
 // firstCall returns the call that made a task, if its attempt runs here.

@@ -60,7 +60,7 @@ func subscribe(ctx context.Context, ss *Server, req *bridge.Request) (wire.Frame
 	select { // mcp-go's filters keep the stream open
 	case <-inner.Done:
 	case <-ss.life.Alive.Done():
-	case <-req.Conn.Closing().Done():
+	case <-req.Conn.Closing.Done():
 	}
 	s.meta.ServerInfo = req.Conn.Bridge.Info
 	return wire.Result(req.ID, wire.EmptyResult(s.meta)), true
@@ -94,7 +94,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 		if _, repeated := s.pushed[id]; repeated {
 			continue
 		}
-		t, err := s.access.owned(ctx, s.conn, id)
+		t, err := s.access.owned(ctx, s.conn, id, nil)
 		if err != nil && !errors.Is(err, driver.ErrNotFound) {
 			return err
 		}
@@ -111,7 +111,7 @@ func (s *subscription) run(ctx context.Context, ids []string, allowed mcp.Subscr
 
 	recheck := time.NewTicker(repo.RecheckInterval)
 	defer recheck.Stop()
-	closing := s.conn.Closing()
+	closing := s.conn.Closing
 	defer context.AfterFunc(closing, w.Woken.Raise)()
 	for due, last := accepted, false; ; {
 		// An HTTP server that is shutting down waits for this request, so it stays only for

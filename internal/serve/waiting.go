@@ -29,13 +29,10 @@ func (w *waitingRequests) enter(owner string, entitled bool) (leave func(), err 
 	if w.byOwner[owner] >= w.limit && !entitled {
 		return nil, fmt.Errorf("%w: %d open subscriptions and waiting requests per owner", driver.ErrLimit, w.limit)
 	}
-	lazymap.Put(&w.byOwner, owner, w.byOwner[owner]+1)
+	lazymap.Add(&w.byOwner, owner, 1)
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.byOwner[owner]--
-		if w.byOwner[owner] == 0 {
-			delete(w.byOwner, owner)
-		}
+		lazymap.Add(&w.byOwner, owner, -1)
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -65,4 +66,17 @@ func Wrap(id string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("mcptasks: task %q: %w", wire.Clip(id, wire.MaxNameBytes), err)
+}
+
+// Except returns err, or nil if it is one of some errors that do no harm.
+func Except(err error, harmless ...error) error {
+	if IsAny(err, harmless...) {
+		return nil
+	}
+	return err
+}
+
+// IsAny is [errors.Is] for several targets.
+func IsAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }

@@ -70,9 +70,8 @@ func ResultOutcome(result *mcp.CallToolResult, limits *Limits) (o Outcome, err e
 // ResponseOutcome is that of what mcp-go answered to a tools/call, or a failure if that cannot be stored.
 func ResponseOutcome(response mcp.JSONRPCMessage, limits *Limits) (o Outcome) {
 	var err error
-	if success, ok := response.(mcp.JSONRPCResponse); ok {
-		result, _ := success.Result.(*mcp.CallToolResult)
-		o, err = ResultOutcome(result, limits)
+	if _, succeeded := response.(mcp.JSONRPCResponse); succeeded {
+		o, err = ResultOutcome(wire.ResultIn(response), limits)
 	} else {
 		o, err = ErrorOutcome(wire.ErrorIn(response), limits)
 	}

@@ -65,9 +65,7 @@ func TaskOf(params any) string {
 	var question struct {
 		Meta LegacyMeta `json:"_meta"`
 	}
-	if data, err := json.Marshal(params); err == nil {
-		_ = json.Unmarshal(data, &question) // a bad _meta names none
-	}
+	_ = Recode(params, &question) // a bad _meta names none
 	return question.Meta.Related.TaskID
 }
 
@@ -132,8 +130,6 @@ func IsComplete(kind mcp.ResultType) bool { return kind == "" || kind == mcp.Res
 // Declined reports whether a subscription's acknowledgement accepts no task.
 func Declined(acknowledgement mcp.NotificationParams) bool {
 	var params SubscriptionParams
-	if data, err := json.Marshal(acknowledgement); err == nil {
-		_ = json.Unmarshal(data, &params) // one that cannot be read promises nothing
-	}
+	_ = Recode(acknowledgement, &params) // one that cannot be read promises nothing
 	return len(params.Notifications.TaskIDs) == 0
 }

@@ -23,10 +23,13 @@ func DeclaresExtension(capabilities *mcp.ClientCapabilities) bool {
 var ErrExtensionRequired = &Error{Details: mcp.JSONRPCErrorDetails{
 	Code:    mcp.MISSING_REQUIRED_CLIENT_CAPABILITY,
 	Message: "missing required client capability: the extension " + ExtensionID,
-	Data: struct {
-		Required mcp.ClientCapabilities `json:"requiredCapabilities"`
-	}{mcp.ClientCapabilities{Extensions: map[string]any{ExtensionID: struct{}{}}}},
+	Data:    requiredCapabilities{Encode(mcp.ClientCapabilities{Extensions: map[string]any{ExtensionID: struct{}{}}})},
 }}
+
+// requiredCapabilities is the data of an error that says what a client lacks.
+type requiredCapabilities struct {
+	Required json.RawMessage `json:"requiredCapabilities"`
+}
 
 // ExtensionTask is a task as the extension shows it, without its result or error.
 type ExtensionTask struct {

@@ -5,11 +5,11 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -130,14 +130,13 @@ func Encode(v any) []byte {
 func Present(member json.RawMessage) bool { return len(member) > 0 && string(member) != "null" }
 
 // Text decodes a member that should be a string, and is otherwise empty.
-func Text(member json.RawMessage) string {
-	if len(member) == 0 {
-		return ""
-	}
-	if s, err := strconv.Unquote(string(member)); err == nil { // reads most of JSON's strings, and reads them alike
-		return s
-	}
-	var s string
+func Text(member json.RawMessage) (s string) {
 	_ = json.Unmarshal(member, &s)
 	return s
+}
+
+// Recode reads a value as another type, by way of its JSON.
+func Recode(from, into any) error {
+	data, err := json.Marshal(from)
+	return cmp.Or(err, json.Unmarshal(data, into))
 }

@@ -56,15 +56,11 @@ func EncodeCursor(created time.Time, id string) string {
 
 // DecodeCursor undoes EncodeCursor.
 func DecodeCursor(cursor string) (created time.Time, id string, err error) {
-	invalid := InvalidParams("cursor is not one that this server gave")
-	decoded, err := base64.RawURLEncoding.DecodeString(cursor)
-	if err != nil {
-		return time.Time{}, "", invalid
-	}
+	decoded, undecodable := base64.RawURLEncoding.DecodeString(cursor)
 	digits, id, _ := strings.Cut(string(decoded), " ")
 	micros, err := strconv.ParseUint(digits, 10, 56) // up to the year 4253
-	if err != nil || !IsTaskID(id) {
-		return time.Time{}, "", invalid
+	if undecodable != nil || err != nil || !IsTaskID(id) {
+		return time.Time{}, "", InvalidParams("cursor is not one that this server gave")
 	}
 	return time.UnixMicro(int64(micros)), id, nil
 }

@@ -27,9 +27,6 @@ const (
 	countMark  = "#"
 )
 
-// QuestionID names a question, and is the id of the first request that asks it.
-func QuestionID(taskID, key string) string { return IDPrefix + taskID + ":" + key }
-
 // An Asking is one request that asks a question.
 type Asking struct {
 	TaskID, Key string
@@ -39,8 +36,8 @@ type Asking struct {
 	Related, Repeats bool
 }
 
-// QuestionID names the question, whichever request asks it.
-func (a Asking) QuestionID() string { return QuestionID(a.TaskID, a.Key) }
+// QuestionID names the question, whichever request asks it, and is the id of the first.
+func (a Asking) QuestionID() string { return IDPrefix + a.TaskID + ":" + a.Key }
 
 // ID is the request's.
 func (a Asking) ID() string {

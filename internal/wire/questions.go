@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -80,9 +81,7 @@ func CapabilitiesRequired(requests mcp.InputRequests, client Client) *Error {
 		return nil
 	}
 	refusal := Errorf(mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, "missing required client capability: %s", Encode(required))
-	refusal.Details.Data = struct {
-		Required json.RawMessage `json:"requiredCapabilities"`
-	}{Encode(required)}
+	refusal.Details.Data = requiredCapabilities{Encode(required)}
 	return refusal
 }
 
@@ -137,12 +136,8 @@ func CheckAnswer(request, answer json.RawMessage) (json.RawMessage, error) {
 		return answer, checkSampling(response.Sampling)
 	case response.Roots.Roots == nil:
 		return nil, errors.New("roots must be a list")
-	default:
-		for _, root := range response.Roots.Roots {
-			if root.URI == "" {
-				return nil, errors.New("a root has no uri")
-			}
-		}
+	case slices.ContainsFunc(response.Roots.Roots, func(root mcp.Root) bool { return root.URI == "" }):
+		return nil, errors.New("a root has no uri")
 	}
 	return answer, nil
 }

@@ -53,16 +53,14 @@ func ToolResult(stored []byte, modern bool, meta []byte) [][]byte {
 	return [][]byte{open, meta, []byte(","), stored[1:]}
 }
 
-// NeedsInput reports whether a response to a call asks the client to repeat it with answers.
-func NeedsInput(response mcp.JSONRPCMessage) bool {
+// ResultIn returns the result in the response to a call, or nil if that is an error.
+func ResultIn(response mcp.JSONRPCMessage) *mcp.CallToolResult {
 	success, _ := response.(mcp.JSONRPCResponse)
 	result, _ := success.Result.(*mcp.CallToolResult)
-	return result != nil && result.NeedsInput()
+	return result
 }
 
-// IsToolError reports whether a response to a call is a result with isError.
+// IsToolError reports whether the response to a call is a result with isError.
 func IsToolError(response mcp.JSONRPCMessage) bool {
-	success, _ := response.(mcp.JSONRPCResponse)
-	result, _ := success.Result.(*mcp.CallToolResult)
-	return result != nil && result.IsError
+	return ResultIn(response) != nil && ResultIn(response).IsError
 }
