@@ -74,16 +74,16 @@ func (p *page) merge(shelves []shelf) {
 		if p.Tool != "" && shelf.tool != p.Tool || len(p.Stages) > 0 && !slices.Contains(p.Stages, shelf.stage) {
 			continue
 		}
-		records := shelf.after(p.start)
+		entries := shelf.after(p.start)
 		if p.NewestFirst {
-			records = shelf.before(p.start)
+			entries = shelf.before(p.start)
 		}
 		before := len(p.found)
-		for r := range records {
-			if len(p.found)-before == p.Limit || before == p.Limit && p.order(timeEntry{r.createdAt, r}, p.found[before-1]) > 0 {
+		for e := range entries {
+			if len(p.found)-before == p.Limit || before == p.Limit && p.order(e, p.found[before-1]) > 0 {
 				break
 			}
-			p.add(r)
+			p.add(e.record)
 		}
 		p.trim()
 	}

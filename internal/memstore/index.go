@@ -3,6 +3,7 @@ package memstore
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -63,17 +64,17 @@ func (x *timeIndex) remove(e timeEntry) {
 	}
 }
 
-// first returns the earliest entry, or the zero one.
-func (x *timeIndex) first() timeEntry {
-	if x.len == 0 {
-		return timeEntry{}
-	}
-	return x.blocks[0][0]
+// first returns the earliest record of an index that is not empty.
+func (x *timeIndex) first() *record { return x.blocks[0][0].record }
+
+// reached reports whether the time of any record has come.
+func (x *timeIndex) reached(now time.Time) bool {
+	return x.len > 0 && x.blocks[0][0].at <= now.UnixMicro()
 }
 
-// after yields the records that follow an entry, which need not be there.
-func (x *timeIndex) after(e timeEntry) iter.Seq[*record] {
-	return func(yield func(*record) bool) {
+// after yields the entries that follow one, which need not be there.
+func (x *timeIndex) after(e timeEntry) iter.Seq[timeEntry] {
+	return func(yield func(timeEntry) bool) {
 		if x.len == 0 {
 			return
 		}
@@ -83,7 +84,7 @@ func (x *timeIndex) after(e timeEntry) iter.Seq[*record] {
 		}
 		for _, block := range x.blocks[b:] {
 			for _, next := range block[i:] {
-				if !yield(next.record) {
+				if !yield(next) {
 					return
 				}
 			}
@@ -92,9 +93,9 @@ func (x *timeIndex) after(e timeEntry) iter.Seq[*record] {
 	}
 }
 
-// before yields the records that precede an entry, nearest first.
-func (x *timeIndex) before(e timeEntry) iter.Seq[*record] {
-	return func(yield func(*record) bool) {
+// before yields the entries that precede one, nearest first.
+func (x *timeIndex) before(e timeEntry) iter.Seq[timeEntry] {
+	return func(yield func(timeEntry) bool) {
 		if x.len == 0 {
 			return
 		}
@@ -104,7 +105,7 @@ func (x *timeIndex) before(e timeEntry) iter.Seq[*record] {
 				block = block[:i]
 			}
 			for _, next := range slices.Backward(block) {
-				if !yield(next.record) {
+				if !yield(next) {
 					return
 				}
 			}
@@ -115,11 +116,9 @@ func (x *timeIndex) before(e timeEntry) iter.Seq[*record] {
 // until yields the records whose time has been reached, earliest first.
 func (x *timeIndex) until(now time.Time) iter.Seq[*record] {
 	return func(yield func(*record) bool) {
-		for _, block := range x.blocks {
-			for _, next := range block {
-				if next.at > now.UnixMicro() || !yield(next.record) {
-					return
-				}
+		for e := range x.after(timeEntry{at: math.MinInt64}) {
+			if e.at > now.UnixMicro() || !yield(e.record) {
+				return
 			}
 		}
 	}

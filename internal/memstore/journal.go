@@ -34,8 +34,7 @@ func (s *Store) AppendJournal(_ context.Context, namespace, id string, epoch int
 	if err := s.makeRoomIn(r, int64(len(entry)), otherWrite); err != nil {
 		return err
 	}
-	r.journal.add(entry)
-	s.resize(r, int64(len(entry)))
+	s.rewrite(r, func() { r.journal.add(entry) })
 	return nil
 }
 
@@ -103,9 +102,7 @@ func (s *Store) appendChunk(r *record, c driver.NewChunk) {
 	}
 	clear(out.chunks[:drop])
 	out.chunks = slices.Insert(out.chunks[drop:], at-drop, c.Chunk)
-	out.bytes += growth
-	r.output = out
-	s.resize(r, growth)
+	s.rewrite(r, func() { r.output, out.bytes = out, out.bytes+growth })
 }
 
 // Output implements [driver.Store].

@@ -75,5 +75,5 @@ func (l *line) next(perOwner int) string {
 	if first == nil || first.wanting.len == 0 {
 		return ""
 	}
-	return first.wanting.first().record.id
+	return first.wanting.first().id
 }

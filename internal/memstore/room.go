@@ -45,8 +45,8 @@ func (s *Store) makeRoomIn(r *record, growth int64, slack float64) error {
 
 func (s *Store) dropSpare(space *space, from *shelves, tooFull func() bool) {
 	for _, index := range []*timeIndex{&space.expiries, &from.spare} {
-		for tooFull() && index.len > 0 && index.first().at <= s.now().UnixMicro() {
-			s.remove(index.first().record)
+		for tooFull() && index.reached(s.now()) {
+			s.remove(index.first())
 		}
 	}
 }
@@ -56,12 +56,8 @@ func (s *Store) Purge(_ context.Context, limit int) (purged int, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, space := range s.spaces {
-		for ; purged < limit; purged++ {
-			oldest := space.expiries.first().record
-			if oldest == nil || !oldest.expired(s.now()) {
-				break
-			}
-			s.remove(oldest)
+		for ; purged < limit && space.expiries.reached(s.now()); purged++ {
+			s.remove(space.expiries.first())
 		}
 	}
 	return purged, nil
@@ -85,9 +81,15 @@ func (s *Store) remove(r *record) {
 	r.owner.space.remove(r)
 }
 
-// resize notes that a record's journal or output has grown by some bytes.
-func (s *Store) resize(r *record, growth int64) {
-	s.bytes += growth
-	r.owner.bytes += growth
-	r.owner.space.all.bytes += growth
+// rewrite lets change alter a record, and keeps the indexes and the counts of bytes in step.
+func (s *Store) rewrite(r *record, change func()) {
+	space, phase, place, size := r.owner.space, r.phase, r.place(), r.size()
+	space.unfile(r)
+	change()
+	space.file(r)
+	space.movePlace(r, place, r.place())
+	s.bytes += r.size() - size
+	if phase != driver.PhaseEnded && r.phase == driver.PhaseEnded {
+		space.countEnding(r)
+	}
 }

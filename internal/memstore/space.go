@@ -73,17 +73,6 @@ func (s *space) add(r *record) {
 	s.movePlace(r, driver.PlaceNone, r.place())
 }
 
-func (s *space) replace(r *record, next record) {
-	if r.phase != driver.PhaseEnded && next.phase == driver.PhaseEnded {
-		s.countEnding(&next)
-	}
-	s.movePlace(r, r.place(), next.place())
-	s.unfile(r)
-	next.sameShortID = r.sameShortID
-	*r = next
-	s.file(r)
-}
-
 func (s *space) remove(r *record) {
 	s.movePlace(r, r.place(), driver.PlaceNone)
 	s.unfile(r)
@@ -96,7 +85,7 @@ func (s *space) remove(r *record) {
 	}
 }
 
-// file enters a record under all that an Update can change, and unfile undoes that.
+// file enters a record under all that a write can change, and unfile undoes that.
 func (s *space) file(r *record) {
 	s.all.put(r)
 	r.owner.put(r)
@@ -125,12 +114,6 @@ func (s *space) indexTimes(r *record, change func(*timeIndex, timeEntry)) {
 	if r.expiresAt != 0 {
 		change(&s.expiries, timeEntry{r.expiresAt, r})
 	}
-}
-
-func (s *space) setDue(r *record, due time.Time) {
-	s.indexTimes(r, (*timeIndex).remove)
-	r.dueAt = due.UnixMicro()
-	s.indexTimes(r, (*timeIndex).insert)
 }
 
 func (s *space) movePlace(r *record, from, to driver.Place) {

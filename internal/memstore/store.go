@@ -134,8 +134,8 @@ func (s *Store) Update(_ context.Context, namespace, id string, edit func(*drive
 			return driver.Record{}, err
 		}
 	}
-	s.bytes += next.size() - r.size()
-	space.replace(r, next)
+	next.sameShortID = r.sameShortID // making room may have changed it
+	s.rewrite(r, func() { *r = next })
 	space.tell(e.Record.Change())
 	return e.Record, nil
 }
@@ -148,7 +148,7 @@ func (s *Store) Renew(_ context.Context, namespace string, held []driver.Lease, 
 	renewed := make([]driver.Lease, 0, len(held))
 	for _, l := range held {
 		if r := space.byID.get(l.ID); r.heldAt(l.Epoch) {
-			space.setDue(r, due)
+			s.rewrite(r, func() { r.dueAt = due.UnixMicro() })
 			renewed = append(renewed, driver.Lease{ID: r.id, Epoch: r.epoch, Version: r.version})
 		}
 	}
