@@ -38,17 +38,10 @@ const (
 func WithHook(hook func(context.Context, Event)) Option {
 	return func(c *config) {
 		c.require(hook != nil, "WithHook needs a function, not nil")
-		c.hooks = append(c.hooks, hook)
-	}
-}
-
-func adaptHooks(r *repo.Repo, hooks []func(context.Context, Event)) (adapted []repo.Hook) {
-	for _, hook := range hooks {
-		adapted = append(adapted, func(ctx context.Context, kind repo.Event, t *task.Task) {
-			hook(ctx, Event{EventKind(kind), summaryOf(t, r.Now())})
+		c.hooks = append(c.hooks, func(ctx context.Context, kind repo.Event, t *task.Task, now time.Time) {
+			hook(ctx, Event{EventKind(kind), summaryOf(t, now)})
 		})
 	}
-	return adapted
 }
 
 // Stats counts what one process has done since [New]. All but Running only grow.

@@ -50,7 +50,7 @@ func New(opts ...Option) *Manager {
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
 		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
 	}
-	repo.CallHooks(m.repo, adaptHooks(m.repo, c.hooks))
+	repo.CallHooks(m.repo, c.hooks)
 	m.tools = &runner.Tools{
 		Bridge: m.bridge, Promoted: c.promoted, PromoteAll: c.promoteAll,
 		Default: runner.Policy{Retention: limits.Retention, RunTime: limits.RunTime, InputWait: limits.InputWait, KeptLonger: c.keptLonger},
@@ -62,7 +62,7 @@ func New(opts ...Option) *Manager {
 	m.admin = admin.Admin{Repo: m.repo, Tools: m.tools, Limits: limits}
 	m.server = serve.New(serve.Config{
 		Runner: m.runner, Bridge: m.bridge, Tools: m.tools, Fallback: c.fallback, QueueAll: c.workers == 0,
-		Owner: c.owner, Authorize: adaptAuthorize(m.repo, c.authorize), Save: c.save,
+		Owner: c.owner, Authorize: c.authorize, Save: c.save,
 	})
 	return m
 }

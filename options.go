@@ -12,7 +12,9 @@ import (
 	"github.com/mark3labs/mcp-go/tracing"
 
 	"github.com/mcptasks/mcptasks/internal/lazymap"
+	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/serve"
+	"github.com/mcptasks/mcptasks/internal/task"
 )
 
 // An Option configures a [Manager]; see [New].
@@ -37,12 +39,12 @@ type config struct {
 
 	owner        serve.OwnerFunc
 	ownerHeaders []string
-	authorize    func(context.Context, Operation, Task) error
+	authorize    func(context.Context, serve.Operation, *task.Task, time.Time) error
 	save         func(context.Context) ([]byte, error)
 	restore      func(context.Context, []byte) (context.Context, error)
 	sentinels    []error
 
-	hooks      []func(context.Context, Event)
+	hooks      []repo.Hook
 	logger     *slog.Logger
 	tracer     tracing.Tracer
 	propagator tracing.Propagator

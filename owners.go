@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"time"
 
-	"github.com/mcptasks/mcptasks/internal/repo"
 	"github.com/mcptasks/mcptasks/internal/serve"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -64,7 +64,9 @@ func WithAuthorize(authorize func(ctx context.Context, op Operation, task Task) 
 	return func(c *config) {
 		c.require(authorize != nil, "WithAuthorize needs a function, not nil")
 		c.require(c.authorize == nil, "WithAuthorize was given twice; make all checks in one function")
-		c.authorize = authorize
+		c.authorize = func(ctx context.Context, op serve.Operation, t *task.Task, now time.Time) error {
+			return authorize(ctx, Operation(op), summaryOf(t, now))
+		}
 	}
 }
 
@@ -81,12 +83,3 @@ const (
 	OpList   Operation = "list"   // see it in a list
 	OpListen Operation = "listen" // subscribe to it, which needs OpGet too
 )
-
-func adaptAuthorize(r *repo.Repo, authorize func(context.Context, Operation, Task) error) func(context.Context, serve.Operation, *task.Task) error {
-	if authorize == nil {
-		return nil
-	}
-	return func(ctx context.Context, op serve.Operation, t *task.Task) error {
-		return authorize(ctx, Operation(op), summaryOf(t, r.Now()))
-	}
-}

@@ -14,7 +14,7 @@ import (
 type Group struct {
 	mu   sync.Mutex
 	n    int
-	idle chan struct{} // made by a waiter, and closed when n reaches zero
+	idle chan struct{} // closed when n falls to zero
 }
 
 // Go runs f on a goroutine of the group.
@@ -30,32 +30,28 @@ func (g *Group) Go(f func()) {
 func (g *Group) Enter() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.n++
+	if g.n++; g.n == 1 {
+		g.idle = make(chan struct{})
+	}
 }
 
 // Leave undoes Enter.
 func (g *Group) Leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.n--
-	if g.n == 0 && g.idle != nil {
+	if g.n--; g.n == 0 {
 		close(g.idle)
-		g.idle = nil
 	}
 }
 
 // Wait returns nil once the Group is empty, or the error of ctx.
 func (g *Group) Wait(ctx context.Context) error {
 	g.mu.Lock()
-	if g.n == 0 {
-		g.mu.Unlock()
+	n, idle := g.n, g.idle
+	g.mu.Unlock()
+	if n == 0 {
 		return nil
 	}
-	if g.idle == nil {
-		g.idle = make(chan struct{})
-	}
-	idle := g.idle
-	g.mu.Unlock()
 	select {
 	case <-idle:
 		return nil

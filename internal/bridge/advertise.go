@@ -38,7 +38,7 @@ func (a advertiser) legacy(ctx context.Context, _ any, _ *mcp.InitializeRequest,
 	}
 }
 
-func (a advertiser) tools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
+func (a advertiser) tools(ctx context.Context, id any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
 	if server.ServerFromContext(ctx) != a.b.Server {
 		return
 	}
@@ -47,14 +47,27 @@ func (a advertiser) tools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, r
 	if a.b.Fallback != nil && result.CacheScope == mcp.CacheScopePublic { // by another hook
 		result.CacheScope = mcp.CacheScopePrivate
 	}
+	text, _ := id.(string)
+	plain := lacksTasks(ClientOf(ctx)) && !strings.HasPrefix(text, wire.IDPrefix)
 	for i := 0; adapted && i < len(result.Tools); i++ {
 		tool := &result.Tools[i]
+		if plain {
+			a.b.Handler.MetWithoutTasks(tool)
+		}
 		if info.Modern {
 			tool.Execution = nil
 		} else if a.b.Handler.IsTaskTool(tool) && TaskSupport(tool) != mcp.TaskSupportRequired {
 			tool.Execution = &mcp.ToolExecution{TaskSupport: mcp.TaskSupportOptional}
 		}
 	}
+}
+
+// lacksTasks is a guess, since a 2025-11-25 client need not declare that it will ask for tasks.
+func lacksTasks(client wire.Client) bool {
+	if client.Modern() {
+		return !wire.DeclaresExtension(client.Capabilities)
+	}
+	return client.Capabilities != nil && client.Capabilities.Tasks == nil
 }
 
 // varyToolList says that tools/list differs by what a client declares, so that no

@@ -47,6 +47,8 @@ type Handler interface {
 	NamesTask(ctx context.Context, conn *Conn, req *mcp.CallToolRequest) bool
 	// Outdated reports whether a task has left a status that a notification tells of.
 	Outdated(taskID, status string) bool
+	// MetWithoutTasks is told of each tool that is listed to a client without tasks.
+	MetWithoutTasks(tool *mcp.Tool)
 	// FirstRequest is called once, when the server's tools should all be there.
 	FirstRequest()
 }
@@ -105,18 +107,16 @@ func (b *Bridge) Attach() {
 	hooks.AddAfterListTools(advertiser{b}.tools)
 	hooks.AddAfterReadResource(keepOutputFromCaches)
 	hooks.AddBeforeCallTool(beginStandingIn)
-	if b.Fallback != nil {
-		hooks.AddBeforeListTools(b.Fallback.beforeList)
-		hooks.AddBeforeCallTool(b.Fallback.beforeCall)
-	}
 	hooks.AddAfterCallTool(b.noteBuiltinTask)
 	hooks.AddOnRegisterSession(b.streams.opened)
 	hooks.AddOnUnregisterSession(b.streams.closed)
-	server.WithHooks(hooks)(b.Server)
 	if b.Fallback != nil {
+		hooks.AddBeforeListTools(b.Fallback.beforeList)
+		hooks.AddBeforeCallTool(b.Fallback.beforeCall)
 		b.varyToolList()
-		b.Fallback.attach()
+		b.Fallback.provide(context.Background()) // before any client is told that the list has changed, which some take for an error
 	}
+	server.WithHooks(hooks)(b.Server)
 }
 
 // discoverSelf asks the server who it is, which it tells in no other way.
@@ -282,6 +282,10 @@ func (b *Bridge) markPlainCalls(next server.ToolHandlerFunc) server.ToolHandlerF
 		conn := b.connOf(ctx)
 		if conn != nil {
 			defer conn.Waiting()()
+		}
+		// Without the fallback, a promoted tool blocks here. We do not see its progress, so we repeat none.
+		if conn != nil && b.Fallback == nil && b.Handler.IsTaskTool(&mcp.Tool{Name: req.Params.Name}) {
+			defer conn.KeepAlive(ctx, nil)()
 		}
 		return next(context.WithValue(ctx, scopeKey{}, &PlainCall{Conn: conn, Meta: req.Params.Meta}), req)
 	}

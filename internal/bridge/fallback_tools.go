@@ -21,27 +21,13 @@ type FallbackTools struct {
 	tools []server.ServerTool
 
 	adding sync.Mutex
-	// attached is set once the server is about to serve, and needed once it has had a task tool.
-	attached, needed atomic.Bool
+	// needed is set once the server has had a task tool.
+	needed atomic.Bool
 }
 
 // NewFallbackTools takes tools under the names that they would like.
 func NewFallbackTools(b *Bridge, tools ...server.ServerTool) *FallbackTools {
 	return &FallbackTools{b: b, tools: tools}
-}
-
-// attach adds the tools before any client is there to be told that the list has changed,
-// which some take for an error.
-func (f *FallbackTools) attach() {
-	f.attached.Store(true)
-	f.provide(context.Background())
-}
-
-// Expect says that the server is about to get a task tool.
-func (f *FallbackTools) Expect() {
-	if f != nil && f.attached.Load() && !f.needed.Load() {
-		f.Names(context.Background())
-	}
 }
 
 // Names returns what the caller of the current request knows the tools by, in their order.

@@ -3,6 +3,7 @@ package repo
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/mcptasks/mcptasks/internal/lazymap"
 	"github.com/mcptasks/mcptasks/internal/task"
@@ -12,7 +13,7 @@ import (
 const maxPendingEvents = 100_000
 
 // A Hook is a function of the user's that learns of events.
-type Hook func(context.Context, Event, *task.Task)
+type Hook func(ctx context.Context, e Event, t *task.Task, now time.Time)
 
 // CallHooks has some hooks called with each of a repository's events: in order for one task, and on a goroutine
 // for each task, so that a slow hook holds up nothing else. It must come before there is any.
@@ -62,7 +63,7 @@ func (q *hookQueue) deliver(id string) {
 		for _, hook := range q.hooks {
 			func() {
 				defer q.repo.Monitor.Recover("a hook", "task", id)
-				hook(q.repo.Life.Alive, n.Event, n.Task)
+				hook(q.repo.Life.Alive, n.Event, n.Task, q.repo.Now())
 			}()
 		}
 		q.mu.Lock()

@@ -18,7 +18,7 @@ import (
 func TestEventsPastTheLimitAreDropped(t *testing.T) {
 	stuck, delivered := make(chan struct{}), 0
 	r := New(memstore.New(1<<20, time.Now), "", nil, &monitor.Monitor{Logger: slog.New(slog.DiscardHandler)})
-	CallHooks(r, []Hook{func(context.Context, Event, *task.Task) {
+	CallHooks(r, []Hook{func(context.Context, Event, *task.Task, time.Time) {
 		<-stuck
 		delivered++
 	}})

@@ -62,7 +62,7 @@ func (a access) authorized(ctx context.Context, op Operation, t *task.Task) erro
 	if a.config.Authorize == nil {
 		return nil
 	}
-	if err := a.config.Authorize(ctx, op, t); err != nil {
+	if err := a.config.Authorize(ctx, op, t, a.repo.Now()); err != nil {
 		return wire.Errorf(mcp.INVALID_REQUEST, "not authorized: %v", err)
 	}
 	return nil

@@ -19,33 +19,25 @@ import (
 // come, and checks them before a handler sees them.
 type answers struct{ *Server }
 
-// decode reads the inputResponses of a request.
-func (a answers) decode(responses json.RawMessage) (map[string]json.RawMessage, error) {
-	var given map[string]json.RawMessage
-	switch {
-	case len(responses) > a.limits.AnswerBytes:
-		return nil, wire.InvalidParams("inputResponses has %d bytes, and the limit is %d", len(responses), a.limits.AnswerBytes)
-	case !utf8.Valid(responses):
-		return nil, wire.InvalidParams("inputResponses is not valid UTF-8")
-	case json.Unmarshal(responses, &given) != nil || given == nil:
-		return nil, wire.InvalidParams("inputResponses is required, and must be an object")
-	}
-	return given, nil
-}
-
 // deliver gives a task the answers to its open questions: all of them, or none if
 // one is bad. Answers to other keys are ignored.
 func (a answers) deliver(ctx context.Context, t *task.Task, responses json.RawMessage) error {
-	given, err := a.decode(responses)
-	if err != nil {
-		return err
+	var given map[string]json.RawMessage
+	switch {
+	case len(responses) > a.limits.AnswerBytes:
+		return wire.InvalidParams("inputResponses has %d bytes, and the limit is %d", len(responses), a.limits.AnswerBytes)
+	case !utf8.Valid(responses):
+		return wire.InvalidParams("inputResponses is not valid UTF-8")
+	case json.Unmarshal(responses, &given) != nil || given == nil:
+		return wire.InvalidParams("inputResponses is required, and must be an object")
 	}
 	// A key never changes its question, so checking needs no lock on the task.
 	questions := t.Requests()
 	var replies []task.Reply
 	for _, key := range slices.Sorted(maps.Keys(questions)) {
 		if answer, ok := given[key]; ok {
-			if answer, err = wire.CheckAnswer(questions[key], answer); err != nil {
+			answer, err := wire.CheckAnswer(questions[key], answer)
+			if err != nil {
 				return wire.InvalidParams("the answer to %q is invalid: %v", key, err)
 			}
 			replies = append(replies, task.Reply{Key: key, Answer: answer})

@@ -43,7 +43,7 @@ func (c calls) serve(ctx context.Context, req *bridge.Request) (reply wire.Frame
 		policy.Retention, policy.KeptLonger = retention, false
 	}
 	if !client.Tasks {
-		plainCallers(c).warnIfRequired(&tool.Tool)
+		c.MetWithoutTasks(&tool.Tool)
 	}
 	call := &pendingCall{
 		Server: c.Server, conn: req.Conn, tool: &tool.Tool, meter: bridge.NewProgressMeter(req.Meta.Token), policy: policy, client: client,

@@ -3,8 +3,6 @@ package serve
 import (
 	"context"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -14,41 +12,25 @@ import (
 	"github.com/mcptasks/mcptasks/internal/wire"
 )
 
-// An outputResource offers tasks' output as a resource, once the server has a task tool.
-type outputResource struct {
-	*Server
-	attached atomic.Bool
-	offered  sync.Once
+// An outputResource offers tasks' output as a resource.
+type outputResource struct{ *Server }
+
+func (r outputResource) offer() {
+	r.config.Bridge.Server.AddResourceTemplate(mcp.NewResourceTemplate(wire.OutputTemplate, "task-output", mcp.WithTemplateMIMEType("text/plain"),
+		mcp.WithTemplateDescription("What a task has printed, up to 1 MiB from a position. Its _meta has the position to go on from.")), r.read)
 }
 
-func (r *outputResource) attach() {
-	mcpServer := r.config.Bridge.Server
-	// A template of the server's own may match every URI, as a proxy's does.
-	server.WithResourceHandlerMiddleware(func(next server.ResourceHandlerFunc) server.ResourceHandlerFunc {
-		return func(ctx context.Context, req mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
-			if strings.HasPrefix(req.Params.URI, wire.OutputScheme) {
-				return r.read(ctx, req)
-			}
-			return next(ctx, req)
+// intercept is middleware, since a template of the server's own may match every URI, as a proxy's does.
+func (r outputResource) intercept(next server.ResourceHandlerFunc) server.ResourceHandlerFunc {
+	return func(ctx context.Context, req mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+		if strings.HasPrefix(req.Params.URI, wire.OutputScheme) {
+			return r.read(ctx, req)
 		}
-	})(mcpServer)
-	r.attached.Store(true)
-	if r.config.Tools.Any() {
-		r.offer()
+		return next(ctx, req)
 	}
 }
 
-func (r *outputResource) offer() {
-	if !r.attached.Load() {
-		return
-	}
-	r.offered.Do(func() {
-		r.config.Bridge.Server.AddResourceTemplate(mcp.NewResourceTemplate(wire.OutputTemplate, "task-output", mcp.WithTemplateMIMEType("text/plain"),
-			mcp.WithTemplateDescription("What a task has printed, up to 1 MiB from a position. Its _meta has the position to go on from.")), r.read)
-	})
-}
-
-func (r *outputResource) read(ctx context.Context, req mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
+func (r outputResource) read(ctx context.Context, req mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
 	defer func() {
 		if err != nil {
 			err = server.NewHandlerError(task.ForClient(err))

@@ -19,7 +19,11 @@ package serve
 import (
 	"context"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -43,7 +47,7 @@ type Config struct {
 	QueueAll bool
 
 	Owner     OwnerFunc
-	Authorize func(context.Context, Operation, *task.Task) error
+	Authorize func(ctx context.Context, op Operation, t *task.Task, now time.Time) error
 	Save      func(context.Context) ([]byte, error)
 }
 
@@ -62,15 +66,17 @@ type Server struct {
 	answers  answers
 	dialogs  *dialogs
 	fallback fallback
-	resource *outputResource
 	waiting  *waitingRequests
+
+	attached atomic.Bool
+	offered  sync.Once
 }
 
 // New returns a server, and makes it the handler of its bridge.
 func New(c Config) *Server {
 	s := &Server{repo: c.Runner.Repo, life: c.Runner.Life, monitor: c.Runner.Monitor, config: c, limits: c.Runner.Limits, runner: c.Runner}
 	s.access, s.answers, s.fallback = access{s}, answers{s}, fallback{s, c.Fallback}
-	s.creator, s.dialogs, s.resource = &creator{Server: s, usage: usage{Server: s}}, &dialogs{Server: s}, &outputResource{Server: s}
+	s.creator, s.dialogs = &creator{Server: s, usage: usage{Server: s}}, &dialogs{Server: s}
 	s.waiting = &waitingRequests{limit: s.limits.WaitingPerOwner}
 	c.Bridge.Handler = s
 	if !c.Fallback.Off {
@@ -82,14 +88,22 @@ func New(c Config) *Server {
 // Attach must be called once the server has all its options, and before the first request.
 func (s *Server) Attach() {
 	s.config.Bridge.Attach()
-	plainCallers{s}.attach()
-	s.resource.attach()
+	server.WithResourceHandlerMiddleware(outputResource{s}.intercept)(s.config.Bridge.Server)
+	s.attached.Store(true)
+	if s.config.Tools.Any() {
+		s.offered.Do(outputResource{s}.offer)
+	}
 }
 
 // ExpectTaskTool says that the server is about to get one, which may be its first.
 func (s *Server) ExpectTaskTool() {
-	s.config.Bridge.Fallback.Expect()
-	s.resource.offer()
+	if !s.attached.Load() {
+		return
+	}
+	s.offered.Do(outputResource{s}.offer)
+	if !s.fallback.Off {
+		s.config.Bridge.Fallback.Names(context.Background()) // which adds them
+	}
 }
 
 // Serve implements [bridge.Handler].
@@ -145,6 +159,14 @@ func (s *Server) Lists(ctx context.Context, conn *bridge.Conn) bool {
 func (s *Server) Outdated(taskID, status string) bool {
 	t, err := s.repo.Load(s.life.Alive, taskID)
 	return err == nil && status != string(legacyView(t, t.UpdatedAt).Status)
+}
+
+// MetWithoutTasks implements [bridge.Handler]. It is also told of the tools that such a client calls.
+func (s *Server) MetWithoutTasks(tool *mcp.Tool) {
+	if bridge.TaskSupport(tool) == mcp.TaskSupportRequired {
+		s.monitor.WarnOnce("a host without tasks cannot call "+tool.Name+", whose task support is required; "+
+			"make it mcp.TaskSupportOptional", "tool", tool.Name)
+	}
 }
 
 // FirstRequest catches a misspelt name, or a tool that was never added. It only warns, since a

@@ -25,6 +25,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -63,12 +64,7 @@ func (t *Task) parkedInWait() bool {
 func (t *Task) Deadline() time.Time { return After(t.CreatedAt, t.RunTime) }
 
 // Entered is when it entered its phase.
-func (t *Task) Entered() time.Time {
-	if t.Since.IsZero() {
-		return t.CreatedAt
-	}
-	return t.Since
-}
+func (t *Task) Entered() time.Time { return cmp.Or(t.Since, t.CreatedAt) }
 
 // Age is how long ago its call began.
 func (t *Task) Age(now time.Time) time.Duration { return t.RanBefore + max(now.Sub(t.CreatedAt), 0) }
