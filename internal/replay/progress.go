@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"context"
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,43 +101,4 @@ func (p *Progress) flush() {
 	}
 	p.flushing.Store(false)
 	p.flushSoon()
-}
-
-// A Throttle makes progress writes give way to polls, creates and results. It lets a process make
-// two at a time, and on a database at most about 400 a second. Owners take turns at it.
-type Throttle struct {
-	writes async.Semaphore
-	owners [64]async.Semaphore // by a hash of the owner
-	seed   maphash.Seed
-}
-
-// NewThrottle returns one for a process.
-func NewThrottle() *Throttle {
-	t := &Throttle{writes: make(async.Semaphore, 2), seed: maphash.MakeSeed()}
-	for i := range t.owners {
-		t.owners[i] = async.NewLock()
-	}
-	return t
-}
-
-// pass calls write when there is room for it, unless ctx ends first.
-func (t *Throttle) pass(ctx context.Context, owner string, write func()) {
-	own := t.owners[maphash.String(t.seed, owner)%uint64(len(t.owners))]
-	if !own.TakeUnless(ctx) {
-		return
-	}
-	entered := t.writes.TakeUnless(ctx)
-	own.Release()
-	if !entered {
-		return
-	}
-	defer t.writes.Release()
-	began := time.Now()
-	write()
-	// Each of the two writers takes 5 ms for a write, which makes 400 a second. The memory store is so
-	// quick that 8 times a write's time is too short to sleep for, and it is not held back.
-	took := time.Since(began)
-	if pause := min(8*took, 5*time.Millisecond-took); pause > time.Millisecond/2 {
-		time.Sleep(pause)
-	}
 }
