@@ -77,7 +77,7 @@ func (s *Store) Watch(ctx context.Context, namespace string, changed func(driver
 
 	var last int64
 	var list []byte
-	report := func() {
+	report := func() bool {
 		changes, count, err := unpackChanges(list, namespace)
 		if err != nil {
 			changes, count = nil, 0
@@ -89,12 +89,13 @@ func (s *Store) Watch(ctx context.Context, namespace string, changed func(driver
 		for _, c := range changes {
 			changed(c)
 		}
+		return true
 	}
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for {
 		committed := *s.writer.committed.Load()
-		err := s.readers.each(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
+		err := s.readers.while(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
 		if err != nil {
 			return wrap("watch", err)
 		}

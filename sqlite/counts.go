@@ -8,28 +8,20 @@ import (
 )
 
 // Counts implements [driver.Store].
-func (s *Store) Counts(ctx context.Context, namespace string) (counts []driver.Count, err error) {
+func (s *Store) Counts(ctx context.Context, namespace string) ([]driver.Count, error) {
 	var c driver.Count
-	err = s.readers.each(ctx, []any{&c.Tool, (*string)(&c.Stage), &c.Tasks}, func() { counts = append(counts, c) },
+	counts, err := collect(ctx, s.readers, &c, []any{&c.Tool, (*string)(&c.Stage), &c.Tasks},
 		"SELECT tool, stage, tasks FROM counts WHERE namespace = ?", namespace)
-	if err != nil {
-		return nil, wrap("count", err)
-	}
-	return counts, nil
+	return counts, wrap("count", err)
 }
 
 // Endings implements [driver.Store].
-func (s *Store) Endings(ctx context.Context, namespace string, since time.Time) (counts []driver.Count, err error) {
+func (s *Store) Endings(ctx context.Context, namespace string, since time.Time) ([]driver.Count, error) {
 	var c driver.Count
-	var minute int64
-	err = s.readers.each(ctx, []any{&minute, &c.Tool, (*string)(&c.Stage), &c.Tasks}, func() {
-		c.Minute = time.Unix(minute*60, 0)
-		counts = append(counts, c)
-	}, "SELECT minute, tool, stage, tasks FROM endings WHERE minute >= ? AND namespace = ?", max(minuteOf(since), firstMinuteKept()), namespace)
-	if err != nil {
-		return nil, wrap("count endings", err)
-	}
-	return counts, nil
+	counts, err := collect(ctx, s.readers, &c, []any{(*timeColumn)(&c.Minute), &c.Tool, (*string)(&c.Stage), &c.Tasks},
+		"SELECT minute * ?, tool, stage, tasks FROM endings WHERE minute >= ? AND namespace = ?",
+		time.Minute.Microseconds(), max(minuteOf(since), firstMinuteKept()), namespace)
+	return counts, wrap("count endings", err)
 }
 
 func minuteOf(t time.Time) int64 { return t.Unix() / 60 }

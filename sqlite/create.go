@@ -70,13 +70,13 @@ func checkUnique(tx *transaction, rec *driver.Record, checkID bool) (driver.Reco
 // the one writer has less to do.
 type newTask struct {
 	row
-	content          []byte
 	journal, outcome [][]byte
 }
 
 func encryptTask(rec driver.Record, journal [][]byte) *newTask {
 	t := &newTask{row: row{Record: rec, owner: ownerDigest(rec.Owner), secret: newSecret()}}
-	t.content, t.journal, t.outcome = t.packContent(), t.secret.encryptEach(journal), t.secret.encryptEach(splitOutcome(rec.Outcome))
+	t.packContent()
+	t.journal, t.outcome = t.secret.encryptEach(journal), t.secret.encryptEach(splitOutcome(rec.Outcome))
 	return t
 }
 

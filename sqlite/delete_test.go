@@ -49,7 +49,8 @@ func occurring(text string, wanted map[string]string) (found []string) {
 // noteSecrets adds the secret of each task to a map that leads to its ID.
 func noteSecrets(t *testing.T, s *Store, secrets map[string]string) {
 	var id, secret string
-	require.NoError(t, s.readers.each(t.Context(), []any{&id, &secret}, func() { secrets[secret] = id }, "SELECT id, secret FROM "+withSecrets))
+	require.NoError(t, s.readers.while(t.Context(), []any{&id, &secret}, func() bool { secrets[secret] = id; return true },
+		"SELECT id, secret FROM "+withSecrets))
 }
 
 // privateText returns text of a length that varies, since values that grow and shrink make SQLite move rows.

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"math"
@@ -12,26 +11,15 @@ import (
 
 // Get implements [driver.Store].
 func (s *Store) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
-	var scanner rowScanner
-	var piece []byte
+	var r row
 	var outcome [][]byte
-	err := s.readers.each(ctx, scanner.dest(&piece), func() {
-		if piece != nil {
-			outcome = append(outcome, piece)
-		}
-	}, "SELECT "+rowColumns+", data FROM "+withSecrets+
-		" LEFT JOIN outcomes ON task = key WHERE id = ? AND namespace = ? ORDER BY position", id, namespace)
+	err := readPieces(ctx, s.readers, "get", r.dest(), func(piece []byte) bool { outcome = append(outcome, piece); return true },
+		"SELECT "+readColumns+", "+rowColumns+" FROM "+withSecrets+`
+		LEFT JOIN outcomes ON task = key WHERE id = ? AND namespace = ? ORDER BY position`, id, namespace)
 	if err != nil {
-		return driver.Record{}, wrap("get", err)
+		return driver.Record{}, err
 	}
-	if scanner.secret == nil || expired(scanner.expiresAt) {
-		return driver.Record{}, driver.ErrNotFound
-	}
-	r, err := scanner.row()
-	for i := 0; i < len(outcome) && err == nil; i++ {
-		outcome[i], err = r.secret.decrypt(outcome[i])
-	}
-	if err != nil {
+	if err := r.unpackContent(); err != nil {
 		return driver.Record{}, wrap("get", err)
 	}
 	r.Outcome = slices.Concat(outcome...)
@@ -47,19 +35,20 @@ func (s *Store) Find(ctx context.Context, q driver.Query) (page []driver.Record,
 			return nil, wrap("find", err)
 		}
 	}
-	var scanner rowScanner
-	var damaged error
+	var scanned row
 	query, args := findStatement(q, dead)
-	err = s.readers.while(ctx, scanner.dest(), func() bool {
-		var r row
-		if r, damaged = scanner.row(); slices.Contains(dead, r.holder) {
+	rows, err := collect(ctx, s.readers, &scanned, scanned.dest(), query, args...)
+	if err != nil {
+		return nil, wrap("find", err)
+	}
+	for _, r := range rows {
+		if err := r.unpackContent(); err != nil {
+			return nil, wrap("find", err)
+		}
+		if slices.Contains(dead, r.holder) {
 			r.DueAt = r.CreatedAt
 		}
 		page = append(page, r.Record)
-		return damaged == nil
-	}, query, args...)
-	if err = cmp.Or(err, damaged); err != nil {
-		return nil, wrap("find", err)
 	}
 	return page, nil
 }

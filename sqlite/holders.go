@@ -110,8 +110,7 @@ const leased = "tasks INDEXED BY tasks_due_unfinished WHERE due_at IS NOT NULL A
 // allDead returns the dead who still hold tasks.
 func (h *holders) allDead(ctx context.Context) ([]string, error) {
 	var name string
-	var names []string
-	err := h.readers.each(ctx, []any{&name}, func() { names = append(names, name) }, selectHolders)
+	names, err := collect(ctx, h.readers, &name, []any{&name}, selectHolders)
 	return slices.DeleteFunc(names, func(name string) bool { return !h.dead(name) }), err
 }
 

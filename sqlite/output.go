@@ -29,18 +29,14 @@ func (s *Store) AppendOutput(ctx context.Context, namespace string, chunks []dri
 
 func appendChunk(tx *transaction, namespace string, c driver.NewChunk) error {
 	r := row{Record: driver.Record{Namespace: namespace}}
-	var expiresAt sql.NullInt64
-	var key []byte
-	err := tx.scan([]any{&r.key, &r.owner, &expiresAt, &key}, "SELECT key, owner, expires_at, secret FROM "+withSecrets+`
+	err := tx.scan([]any{&r.key, &r.owner, (*timeColumn)(&r.ExpiresAt), &r.secret},
+		"SELECT key, owner, expires_at, secret FROM "+withSecrets+`
 		WHERE id = ? AND namespace = ? AND epoch <= ? + 1 AND NOT EXISTS (SELECT 1 FROM output WHERE task = key AND position = ?)`,
 		c.ID, namespace, c.Epoch, c.Offset)
-	if errors.Is(err, sql.ErrNoRows) || err == nil && expired(expiresAt) {
+	if errors.Is(err, sql.ErrNoRows) || err == nil && r.expired() {
 		return nil
 	}
 	if err != nil {
-		return err
-	}
-	if r.secret, err = parseSecret(key); err != nil {
 		return err
 	}
 	// Deleting comes first, so that the new chunk takes the same pages and they are written once.
@@ -68,43 +64,28 @@ func trimOutput(tx *transaction, r *row, keepFrom int64) error {
 
 // selectOutput starts at the last chunk that begins at or before the offset, so it reads no earlier one.
 const selectOutput = `
-	SELECT expires_at, secret,
+	SELECT ` + readColumns + `,
 		coalesce((SELECT position FROM output WHERE task = key ORDER BY position LIMIT 1), 0),
 		coalesce((SELECT position + size FROM output WHERE task = key ORDER BY position DESC LIMIT 1), 0),
-		coalesce(position, 0), coalesce(size, 0), data
+		coalesce(position, 0), coalesce(size, 0)
 	FROM ` + withSecrets + ` LEFT JOIN output ON task = key AND position + size > :offset
 		AND position >= coalesce((SELECT max(position) FROM output WHERE task = key AND position <= :offset), :offset)
 	WHERE id = :id AND namespace = :namespace ORDER BY position`
 
 // Output implements [driver.Store].
 func (s *Store) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
-	var (
-		page      driver.OutputPage
-		chunk     driver.Chunk
-		expiresAt sql.NullInt64
-		key       []byte
-	)
 	if maxBytes <= 0 {
 		offset = math.MaxInt64 // no chunk ends after it
 	}
-	err := s.readers.while(ctx, []any{&expiresAt, &key, &page.Start, &page.End, &chunk.Offset, &chunk.Size, &chunk.Data}, func() bool {
-		if chunk.Data != nil {
-			page.Chunks, maxBytes = append(page.Chunks, chunk), maxBytes-int(chunk.Size)
-		}
+	var page driver.OutputPage
+	var chunk driver.Chunk
+	err := readPieces(ctx, s.readers, "read output", []any{&page.Start, &page.End, &chunk.Offset, &chunk.Size}, func(data []byte) bool {
+		chunk.Data = data
+		page.Chunks, maxBytes = append(page.Chunks, chunk), maxBytes-int(chunk.Size)
 		return maxBytes > 0
 	}, selectOutput, sql.Named("offset", offset), sql.Named("id", id), sql.Named("namespace", namespace))
 	if err != nil {
-		return driver.OutputPage{}, wrap("read output", err)
-	}
-	if key == nil || expired(expiresAt) {
-		return driver.OutputPage{}, driver.ErrNotFound
-	}
-	secret, err := parseSecret(key)
-	for i := 0; i < len(page.Chunks) && err == nil; i++ {
-		page.Chunks[i].Data, err = secret.decrypt(page.Chunks[i].Data)
-	}
-	if err != nil {
-		return driver.OutputPage{}, wrap("read output", err)
+		return driver.OutputPage{}, err
 	}
 	return page, nil
 }

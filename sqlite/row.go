@@ -1,7 +1,7 @@
 package sqlite
 
 import (
-	"database/sql"
+	"fmt"
 	"math"
 	"time"
 
@@ -29,41 +29,24 @@ type row struct {
 	owner  string
 	holder string
 	secret secret
-	// contentBytes is the length of the column content.
+	// content is that column as it was last scanned or packed.
+	content []byte
+	// contentBytes is its length, which a deletion reads without the column.
 	contentBytes int
 }
 
-// A rowScanner receives rowColumns.
-type rowScanner struct {
-	scanned              row
-	createdAt, updatedAt int64
-	dueAt, expiresAt     sql.NullInt64
-	content, secret      []byte
-}
-
-// dest returns where to scan rowColumns, and then some more.
-func (s *rowScanner) dest(more ...any) []any {
-	r := &s.scanned
-	return append([]any{
-		&r.key, &r.Namespace, &r.ID, &r.owner, &r.Tool, &s.createdAt,
-		(*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.holder, &s.dueAt, &s.expiresAt, &r.JoinKey,
-		&r.Epoch, &r.Version, &s.updatedAt, &s.content, &s.secret,
-	}, more...)
-}
-
-// row returns what was scanned last. It may be called once for each scan.
-func (s *rowScanner) row() (r row, err error) {
-	r = s.scanned
-	r.CreatedAt, r.UpdatedAt = time.UnixMicro(s.createdAt), time.UnixMicro(s.updatedAt)
-	r.DueAt, r.ExpiresAt = timeOf(s.dueAt), timeOf(s.expiresAt)
-	if r.secret, err = parseSecret(s.secret); err != nil {
-		return r, err
+// dest returns where to scan rowColumns. The rest of the record then needs unpackContent.
+func (r *row) dest() []any {
+	return []any{
+		&r.key, &r.Namespace, &r.ID, &r.owner, &r.Tool, (*timeColumn)(&r.CreatedAt),
+		(*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.holder,
+		(*timeColumn)(&r.DueAt), (*timeColumn)(&r.ExpiresAt), &r.JoinKey,
+		&r.Epoch, &r.Version, (*timeColumn)(&r.UpdatedAt), &r.content, &r.secret,
 	}
-	return r, r.unpackContent(s.content)
 }
 
-// packContent returns the column content, which has all the fields that no statement needs.
-func (r *row) packContent() []byte {
+// packContent sets content, which has all the fields that no statement needs.
+func (r *row) packContent() {
 	var owed int64
 	if r.Owed {
 		owed = 1
@@ -71,14 +54,14 @@ func (r *row) packContent() []byte {
 	plain := make([]byte, 0, 128+len(r.Owner)+len(r.Message)+len(r.State))
 	plain = packNumbers(plain, owed, int64(r.Retention), int64(math.Float64bits(r.Progress)), int64(math.Float64bits(r.Total)))
 	plain = packTexts(plain, r.Owner, r.JoinCall, string(r.Status), r.Message)
-	content := r.secret.encrypt(append(plain, r.State...))
-	r.contentBytes = len(content)
-	return content
+	r.content = r.secret.encrypt(append(plain, r.State...))
+	r.contentBytes = len(r.content)
 }
 
-func (r *row) unpackContent(content []byte) error {
-	r.contentBytes = len(content)
-	plain, err := r.secret.decrypt(content)
+// unpackContent may be called once for each scan.
+func (r *row) unpackContent() error {
+	r.contentBytes = len(r.content)
+	plain, err := r.secret.decrypt(r.content)
 	if err != nil {
 		return err
 	}
@@ -92,13 +75,11 @@ func (r *row) unpackContent(content []byte) error {
 	return u.err
 }
 
+// expired is called after the row is read, which may be newer than an earlier reading of the clock.
+func (r *row) expired() bool { return r.Expired(now()) }
+
 // now is the store's clock, which all processes on a machine share.
 func now() time.Time { return time.Now().Truncate(time.Microsecond) }
-
-// expired is called after the row is read, which may be newer than an earlier reading of the clock.
-func expired(expiresAt sql.NullInt64) bool {
-	return expiresAt.Valid && expiresAt.Int64 <= now().UnixMicro()
-}
 
 // micros returns a time as a column has it.
 func micros(t time.Time) any {
@@ -108,9 +89,18 @@ func micros(t time.Time) any {
 	return t.UnixMicro()
 }
 
-func timeOf(micros sql.NullInt64) time.Time {
-	if !micros.Valid {
-		return time.Time{}
+// A timeColumn scans what micros returns.
+type timeColumn time.Time
+
+// Scan implements [sql.Scanner].
+func (t *timeColumn) Scan(column any) error {
+	switch column := column.(type) {
+	case nil:
+		*t = timeColumn{}
+	case int64:
+		*t = timeColumn(time.UnixMicro(column))
+	default:
+		return fmt.Errorf("a time is damaged: it is a %T", column)
 	}
-	return time.UnixMicro(micros.Int64)
+	return nil
 }

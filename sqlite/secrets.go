@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
@@ -18,11 +19,7 @@ import (
 // makes every copy of the content unreadable. This hides nothing while the task exists, since
 // its secret is in the same file.
 
-const (
-	secretBytes = 32
-	// encryptionOverhead is the nonce and the tag of each value.
-	encryptionOverhead = 28
-)
+const secretBytes = 32
 
 // A secret encrypts the content of one task.
 type secret struct {
@@ -46,9 +43,17 @@ func parseSecret(key []byte) (secret, error) {
 	return secret{key, aead}, err
 }
 
-func (s secret) encrypt(plain []byte) []byte { return s.aead.Seal(nil, nil, plain, nil) }
+// Scan implements [sql.Scanner]. A query for a task's pieces repeats the secret in each row, and it is parsed once.
+func (s *secret) Scan(column any) (err error) {
+	if key, _ := column.([]byte); s.key == nil || !bytes.Equal(key, s.key) {
+		*s, err = parseSecret(bytes.Clone(key))
+	}
+	return err
+}
 
-func (s secret) encryptEach(plain [][]byte) [][]byte {
+func (s *secret) encrypt(plain []byte) []byte { return s.aead.Seal(nil, nil, plain, nil) }
+
+func (s *secret) encryptEach(plain [][]byte) [][]byte {
 	encrypted := make([][]byte, len(plain))
 	for i := range plain {
 		encrypted[i] = s.encrypt(plain[i])
@@ -57,7 +62,7 @@ func (s secret) encryptEach(plain [][]byte) [][]byte {
 }
 
 // decrypt overwrites its argument.
-func (s secret) decrypt(encrypted []byte) ([]byte, error) {
+func (s *secret) decrypt(encrypted []byte) ([]byte, error) {
 	plain, err := s.aead.Open(encrypted[:0], nil, encrypted, nil)
 	if err != nil {
 		return nil, fmt.Errorf("a task's content is damaged: %w", err)

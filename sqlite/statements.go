@@ -12,6 +12,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/mcptasks/mcptasks/driver"
 	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
@@ -106,12 +107,7 @@ func (s *statements) one(ctx context.Context, dest []any, query string, args ...
 	return stmt.QueryRowContext(ctx, args...).Scan(dest...)
 }
 
-// each scans every row into dest, and calls scanned after each.
-func (s *statements) each(ctx context.Context, dest []any, scanned func(), query string, args ...any) error {
-	return s.while(ctx, dest, func() bool { scanned(); return true }, query, args...)
-}
-
-// while is like each, but reads no further once scanned returns false.
+// while scans each row into dest, until scanned returns false.
 func (s *statements) while(ctx context.Context, dest []any, scanned func() bool, query string, args ...any) error {
 	stmt, err := s.prepare(ctx, query)
 	if err != nil {
@@ -133,8 +129,17 @@ func (s *statements) while(ctx context.Context, dest []any, scanned func() bool,
 	return rows.Err()
 }
 
-// jsonList is how a statement is given many strings, for json_each to take apart.
-func jsonList[S ~string](values []S) string {
-	list, _ := json.Marshal(values) // strings cannot fail
+// collect scans each row into dest, which points into item, and returns a copy of item for each.
+func collect[T any](ctx context.Context, db *statements, item *T, dest []any, query string, args ...any) ([]T, error) {
+	var items []T
+	if err := db.while(ctx, dest, func() bool { items = append(items, *item); return true }, query, args...); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+// jsonList is how a statement is given many values, for json_each to take apart.
+func jsonList[T ~string | driver.Lease](values []T) string {
+	list, _ := json.Marshal(values) // these types cannot fail
 	return string(list)
 }

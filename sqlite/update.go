@@ -47,14 +47,15 @@ func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*dri
 
 // readRow returns the task that meets a condition, or [sql.ErrNoRows] if it is missing or has expired.
 func readRow(tx *transaction, where string, args ...any) (row, error) {
-	var scanner rowScanner
-	if err := tx.scan(scanner.dest(), "SELECT "+rowColumns+" FROM "+withSecrets+" WHERE "+where, args...); err != nil {
+	var r row
+	if err := tx.scan(r.dest(), "SELECT "+rowColumns+" FROM "+withSecrets+" WHERE "+where, args...); err != nil {
 		return row{}, err
 	}
-	if expired(scanner.expiresAt) {
+	if r.expired() {
 		return row{}, sql.ErrNoRows
 	}
-	return scanner.row()
+	err := r.unpackContent()
+	return r, err
 }
 
 func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
@@ -67,7 +68,7 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 	}
 	if old.Phase != driver.PhaseEnded && next.Phase == driver.PhaseEnded {
 		tx.totals.addEnding(next)
-		if err := insertPieces(tx, "outcomes", next, 0, next.secret.encryptEach(splitOutcome(next.Outcome))); err != nil {
+		if err := insertPieces(tx, "outcomes", next, 0, splitOutcome(next.Outcome)); err != nil {
 			return err
 		}
 	}
@@ -81,7 +82,7 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 		if err := tx.scan([]any{&length}, "SELECT "+journalLength+" FROM tasks WHERE key = ?", next.key); err != nil {
 			return err
 		}
-		if err := insertPieces(tx, "journal", next, length, next.secret.encryptEach(e.Append)); err != nil {
+		if err := insertPieces(tx, "journal", next, length, e.Append); err != nil {
 			return err
 		}
 	}
@@ -92,8 +93,9 @@ func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
 }
 
 func updateRow(tx *transaction, old, next *row) error {
+	next.packContent()
 	set := "epoch = ?, version = ?, updated_at = ?, content = ?"
-	args := []any{next.Epoch, next.Version, next.UpdatedAt.UnixMicro(), next.packContent()}
+	args := []any{next.Epoch, next.Version, next.UpdatedAt.UnixMicro(), next.content}
 	tx.totals.addTask(old, -1)
 	tx.totals.addTask(next, 1)
 	// SQLite rewrites the indexes of every column that is set, even to the value that it has.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"database/sql"
 	_ "embed" // for the script
 	"time"
 
@@ -105,15 +104,14 @@ func moveOldTasks(tx *transaction) (found bool, err error) {
 type oldTask struct {
 	// Record has the fields whose meaning has not changed.
 	driver.Record
-	key                  int64
-	createdAt, updatedAt int64
+	key int64
 	// dueAt is the end of the lease, of the run time or of the retention, by the phase.
-	dueAt   sql.NullInt64
+	dueAt   time.Time
 	journal [][]byte
 	// The rest is from the catalog, and empty without one.
 	stage  driver.Stage
 	holder string
-	wakeAt sql.NullInt64
+	wakeAt time.Time
 }
 
 const selectOldTasks = `
@@ -127,9 +125,9 @@ func readOldTasks(tx *transaction) (tasks []oldTask, err error) {
 	var t oldTask
 	var journalBytes, size int
 	err = tx.while([]any{
-		&t.key, &t.Namespace, &t.ID, &t.Owner, &t.Tool, &t.createdAt, (*string)(&t.Phase), &t.Epoch, &t.Version, (*string)(&t.Status),
-		&t.Progress, &t.Total, &t.updatedAt, &t.dueAt, (*int64)(&t.Retention), &t.Message, &t.State, &t.Outcome,
-		(*string)(&t.stage), &t.holder, &t.wakeAt, &t.JoinKey, &t.JoinCall, &t.Owed, &journalBytes,
+		&t.key, &t.Namespace, &t.ID, &t.Owner, &t.Tool, (*timeColumn)(&t.CreatedAt), &t.Phase, &t.Epoch, &t.Version, &t.Status,
+		&t.Progress, &t.Total, (*timeColumn)(&t.UpdatedAt), (*timeColumn)(&t.dueAt), (*int64)(&t.Retention), &t.Message, &t.State, &t.Outcome,
+		&t.stage, &t.holder, (*timeColumn)(&t.wakeAt), &t.JoinKey, &t.JoinCall, &t.Owed, &journalBytes,
 	}, func() bool {
 		tasks, size = append(tasks, t), size+len(t.State)+len(t.Outcome)+journalBytes
 		return len(tasks) < upgradeBatch && size < upgradeBytes
@@ -150,18 +148,18 @@ func readOldTasks(tx *transaction) (tasks []oldTask, err error) {
 
 func (t *oldTask) upgraded() driver.Record {
 	r := t.Record
-	r.CreatedAt, r.UpdatedAt, r.DueAt = time.UnixMicro(t.createdAt), time.UnixMicro(t.updatedAt), timeOf(t.dueAt)
+	r.DueAt = t.dueAt
 	r.Stage = cmp.Or(t.stage, t.derivedStage())
 	switch {
 	case t.Phase == driver.PhaseHeld:
 		r.Place = driver.PlaceTaken
-	case t.Phase == driver.PhaseQueued && t.wakeAt.Valid:
+	case t.Phase == driver.PhaseQueued && !t.wakeAt.IsZero():
 		r.Phase = driver.PhaseParked
 		if r.Stage == driver.StageStranded { // it has yet to wake, which only a task in a wait can
 			r.Stage = driver.StageAsleep
 		}
-		if !t.dueAt.Valid || t.wakeAt.Int64 < t.dueAt.Int64 {
-			r.DueAt = timeOf(t.wakeAt)
+		if t.dueAt.IsZero() || t.wakeAt.Before(t.dueAt) {
+			r.DueAt = t.wakeAt
 		}
 	case t.Phase == driver.PhaseQueued:
 		r.Stage = driver.StageQueued
@@ -172,7 +170,7 @@ func (t *oldTask) upgraded() driver.Record {
 	case t.Phase == driver.PhaseEnded:
 		r.ExpiresAt, r.DueAt = r.DueAt, time.Time{}
 		if t.Owed {
-			r.DueAt = cmp.Or(timeOf(t.wakeAt), r.UpdatedAt)
+			r.DueAt = cmp.Or(t.wakeAt, r.UpdatedAt)
 		}
 	}
 	return r

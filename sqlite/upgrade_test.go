@@ -64,11 +64,12 @@ func (old oldFile) create(r driver.Record, journal ...[]byte) (key int64) {
 	return key
 }
 
-func schemaOf(t *testing.T, s *Store) (objects []string) {
+func schemaOf(t *testing.T, s *Store) []string {
 	var object string
-	require.NoError(t, s.readers.each(t.Context(), []any{&object}, func() { objects = append(objects, object) }, `
+	objects, err := collect(t.Context(), s.readers, &object, []any{&object}, `
 		SELECT concat_ws(' ', type, name, tbl_name, sql) FROM sqlite_schema
-		UNION ALL SELECT concat_ws(' ', application_id, user_version) FROM pragma_application_id, pragma_user_version ORDER BY 1`))
+		UNION ALL SELECT concat_ws(' ', application_id, user_version) FROM pragma_application_id, pragma_user_version ORDER BY 1`)
+	require.NoError(t, err)
 	return objects
 }
 
