@@ -20,12 +20,20 @@ func (s *Store) Create(ctx context.Context, rec driver.Record, journal [][]byte,
 	}
 	create := func(checkID bool) (driver.Record, error) {
 		return submit(ctx, s.writer, "create", func(tx *transaction) (driver.Record, error) {
-			noRoom := tx.totals.checkQuota(tx, rec.Namespace, task.owner, unfinished)
-			if noRoom != nil && !errors.As(noRoom, new(refusal)) {
-				return driver.Record{}, noRoom
+			total, err := tx.totals.unfinished(tx, rec.Namespace, allOwners)
+			if err != nil {
+				return driver.Record{}, err
 			}
-			if other, err := checkUnique(tx, &rec, checkID || noRoom != nil); err != nil || noRoom != nil {
-				return other, cmp.Or(err, noRoom)
+			owned, err := tx.totals.unfinished(tx, rec.Namespace, task.owner)
+			if err != nil {
+				return driver.Record{}, err
+			}
+			noRoom := unfinished.Check(task.owner, total, owned)
+			if other, err := checkUnique(tx, &rec, checkID || noRoom != nil); err != nil {
+				return other, err
+			}
+			if noRoom != nil {
+				return driver.Record{}, refusal{noRoom}
 			}
 			task.Record = rec.Created(now())
 			tx.changes.add(&task.Record)
@@ -34,7 +42,7 @@ func (s *Store) Create(ctx context.Context, rec driver.Record, journal [][]byte,
 	}
 	// An ID is nearly always new, so it is looked up only once the index has refused it.
 	stored, err := create(false)
-	if isDuplicate(err) {
+	if hasCode(err, codeConstraint) {
 		return create(true)
 	}
 	return stored, err

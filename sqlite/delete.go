@@ -65,8 +65,7 @@ func (s *Store) Erase(ctx context.Context, namespace string, ids []string) error
 // patience, and leaves most of the time to them.
 func (s *Store) emptyLog(ctx context.Context) error {
 	for start, patience := time.Now(), checkpointWait/16; ; patience = min(2*patience, checkpointWait) {
-		wait := patience
-		err := s.writer.between(ctx, "erase", func() error { return s.writer.log.checkpoint("TRUNCATE", wait) })
+		err := s.writer.between(ctx, "erase", func() error { return s.writer.log.checkpoint("TRUNCATE", patience) })
 		if !errors.Is(err, errLogInUse) {
 			return err
 		}

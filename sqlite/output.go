@@ -12,10 +12,9 @@ import (
 // AppendOutput implements [driver.Store]. Other writes get their turn between its chunks.
 func (s *Store) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {
 	for len(chunks) > 0 {
-		rest := chunks
 		written, err := submit(ctx, s.writer, "append output", func(tx *transaction) (n int, err error) {
-			for ; n < len(rest) && err == nil && (n == 0 || !tx.full()); n++ {
-				err = appendChunk(tx, namespace, rest[n])
+			for ; n < len(chunks) && err == nil && (n == 0 || !tx.full()); n++ {
+				err = appendChunk(tx, namespace, chunks[n])
 			}
 			return n, err
 		})

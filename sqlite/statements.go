@@ -19,6 +19,7 @@ import (
 const (
 	codeBusy         = sqlite3.SQLITE_BUSY
 	codeCannotOpen   = sqlite3.SQLITE_CANTOPEN
+	codeConstraint   = sqlite3.SQLITE_CONSTRAINT
 	codeFull         = sqlite3.SQLITE_FULL
 	codeIO           = sqlite3.SQLITE_IOERR // also a quota that is used up
 	codeNotADatabase = sqlite3.SQLITE_NOTADB
@@ -32,12 +33,6 @@ const (
 func hasCode(err error, code int) bool {
 	var e *sqlite.Error
 	return errors.As(err, &e) && e.Code()&0xff == code
-}
-
-// isDuplicate reports whether a statement would have broken a unique index.
-func isDuplicate(err error) bool {
-	e, ok := errors.AsType[*sqlite.Error](err)
-	return ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE
 }
 
 func isBusy(err error) bool { return hasCode(err, codeBusy) || errors.Is(err, guard.ErrBusy) }

@@ -63,22 +63,7 @@ func (t *totals) addEnding(r *row) {
 	}
 }
 
-// checkQuota refuses if there is no room for another unfinished task of an owner.
-func (t *totals) checkQuota(tx *transaction, namespace, owner string, quota driver.Quota) error {
-	total, err := t.unfinished(tx, namespace, allOwners)
-	if err != nil {
-		return err
-	}
-	owned, err := t.unfinished(tx, namespace, owner)
-	if err != nil {
-		return err
-	}
-	if err := quota.Check(owner, total, owned); err != nil {
-		return refusal{err}
-	}
-	return nil
-}
-
+// unfinished returns how many such tasks an owner has, with those of this transaction.
 func (t *totals) unfinished(tx *transaction, namespace, owner string) (int, error) {
 	o := t.owner(namespace, owner)
 	if o.storedUnfinished == nil {
