@@ -66,11 +66,14 @@ func forgetChanges(tx *transaction) error {
 	return tx.run("UPDATE changes SET list = x''")
 }
 
+// A watcher follows the table changes.
+type watcher struct{ *database }
+
 // Watch implements [driver.Store]. It reports this Store's writes at once, and looks for those
 // of others every 50 ms.
-func (s *Store) Watch(ctx context.Context, namespace string, changed func(driver.Change)) error {
+func (w *watcher) Watch(ctx context.Context, namespace string, changed func(driver.Change)) error {
 	var seen int64
-	if err := s.readers.one(ctx, []any{&seen}, "SELECT coalesce(max(last), 0) FROM changes"); err != nil {
+	if err := w.readers.one(ctx, []any{&seen}, "SELECT coalesce(max(last), 0) FROM changes"); err != nil {
 		return wrap("watch", err)
 	}
 	changed(driver.Change{})
@@ -94,15 +97,15 @@ func (s *Store) Watch(ctx context.Context, namespace string, changed func(driver
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for {
-		committed := *s.writer.committed.Load()
-		err := s.readers.while(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
+		committed := *w.writer.committed.Load()
+		err := w.readers.while(ctx, []any{&last, &list}, report, "SELECT last, list FROM changes WHERE last > ? ORDER BY last", seen)
 		if err != nil {
 			return wrap("watch", err)
 		}
 		select {
 		case <-committed:
 		case <-ticker.C:
-		case <-s.writer.life.Done():
+		case <-w.writer.life.Done():
 			return wrap("watch", errClosed)
 		case <-ctx.Done():
 			return ctx.Err()

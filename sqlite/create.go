@@ -12,14 +12,17 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// An inserter creates tasks.
+type inserter struct{ *database }
+
 // Create implements [driver.Store].
-func (s *Store) Create(ctx context.Context, rec driver.Record, journal [][]byte, unfinished driver.Quota) (driver.Record, error) {
+func (in *inserter) Create(ctx context.Context, rec driver.Record, journal [][]byte, unfinished driver.Quota) (driver.Record, error) {
 	task := encryptTask(rec, journal)
 	if rec.Phase == driver.PhaseHeld {
-		task.holder = s.holders.self
+		task.holder = in.holders.self
 	}
 	create := func(checkID bool) (driver.Record, error) {
-		return submit(ctx, s.writer, "create", func(tx *transaction) (driver.Record, error) {
+		return submit(ctx, in.writer, "create", func(tx *transaction) (driver.Record, error) {
 			total, err := tx.totals.unfinished(tx, rec.Namespace, allOwners)
 			if err != nil {
 				return driver.Record{}, err

@@ -14,18 +14,21 @@ import (
 // A write deletes at most deleteBatch tasks and about deleteBytes, so that others soon get their turn.
 const deleteBatch, deleteBytes = 100, 1 << 20
 
+// A deleter deletes tasks, with all that is theirs.
+type deleter struct{ *database }
+
 // Purge implements [driver.Store]. The file does not shrink: new tasks reuse the space.
-func (s *Store) Purge(ctx context.Context, limit int) (purged int, err error) {
+func (d *deleter) Purge(ctx context.Context, limit int) (purged int, err error) {
 	const selectExpired = "SELECT key FROM tasks INDEXED BY tasks_by_expiry WHERE expires_at <= ? ORDER BY expires_at LIMIT max(?, 0)"
 	for purged < limit {
 		// Looking first keeps an idle process from taking the write lock.
 		var wanted bool
-		err := s.readers.one(ctx, []any{&wanted}, "SELECT EXISTS ("+selectExpired+")", now().UnixMicro(), 1)
+		err := d.readers.one(ctx, []any{&wanted}, "SELECT EXISTS ("+selectExpired+")", now().UnixMicro(), 1)
 		if err != nil || !wanted {
 			return purged, wrap("purge", err)
 		}
 		most := min(limit-purged, deleteBatch)
-		deleted, err := submit(ctx, s.writer, "purge", func(tx *transaction) (deletion, error) {
+		deleted, err := submit(ctx, d.writer, "purge", func(tx *transaction) (deletion, error) {
 			return deleteSome(tx, deleteBytes, selectExpired, now().UnixMicro(), most)
 		})
 		if err != nil {
@@ -40,11 +43,11 @@ func (s *Store) Purge(ctx context.Context, limit int) (purged int, err error) {
 // the owner's name, message, state, journal, output or outcome of any task deleted so far. It
 // fails while a long read, such as a backup, keeps the log in use. After an error, call it again,
 // even if the tasks have gone.
-func (s *Store) Erase(ctx context.Context, namespace string, ids []string) error {
+func (d *deleter) Erase(ctx context.Context, namespace string, ids []string) error {
 	for batch := range slices.Chunk(ids, deleteBatch) {
 		list := jsonList(batch)
 		for more := true; more; {
-			deleted, err := submit(ctx, s.writer, "erase", func(tx *transaction) (deletion, error) {
+			deleted, err := submit(ctx, d.writer, "erase", func(tx *transaction) (deletion, error) {
 				return deleteSome(tx, deleteBytes, `SELECT key FROM tasks INDEXED BY tasks_by_id
 					WHERE id IN (SELECT value FROM json_each(?)) AND namespace = ? AND phase = 'ended'`, list, namespace)
 			})
@@ -54,18 +57,18 @@ func (s *Store) Erase(ctx context.Context, namespace string, ids []string) error
 			more = deleted.more
 		}
 	}
-	if err := s.writer.do(ctx, "erase", forgetChanges); err != nil {
+	if err := d.writer.do(ctx, "erase", forgetChanges); err != nil {
 		return err
 	}
-	return s.emptyLog(ctx)
+	return d.emptyLog(ctx)
 }
 
 // emptyLog removes the last copies of destroyed secrets, which are in the log and in the pages
 // that it has yet to replace. Writes wait while it waits for readers, so it starts with little
 // patience, and leaves most of the time to them.
-func (s *Store) emptyLog(ctx context.Context) error {
+func (d *deleter) emptyLog(ctx context.Context) error {
 	for start, patience := time.Now(), checkpointWait/16; ; patience = min(2*patience, checkpointWait) {
-		err := s.writer.between(ctx, "erase", func() error { return s.writer.log.checkpoint("TRUNCATE", patience) })
+		err := d.writer.between(ctx, "erase", func() error { return d.writer.log.checkpoint("TRUNCATE", patience) })
 		if !errors.Is(err, errLogInUse) {
 			return err
 		}
@@ -87,25 +90,25 @@ type deletion struct {
 }
 
 // deleteSome deletes the tasks whose keys a query selects, until it has spent a budget of bytes.
-func deleteSome(tx *transaction, budget int, query string, args ...any) (d deletion, err error) {
+func deleteSome(tx *transaction, budget int, query string, args ...any) (done deletion, err error) {
 	var key int64
 	var keys []int64
 	if err := tx.while([]any{&key}, func() bool { keys = append(keys, key); return true }, query, args...); err != nil {
-		return d, err
+		return done, err
 	}
-	for ; d.tasks < len(keys) && budget > 0; d.tasks++ {
-		gone, err := deleteTask(tx, keys[d.tasks], &budget)
+	for ; done.tasks < len(keys) && budget > 0; done.tasks++ {
+		gone, err := deleteTask(tx, keys[done.tasks], &budget)
 		if err != nil {
-			return d, err
+			return done, err
 		}
 		if !gone {
 			break
 		}
 	}
-	if d.more = d.tasks < len(keys); d.more {
+	if done.more = done.tasks < len(keys); done.more {
 		tx.written += batchBytes // a full transaction is followed by a pause for other processes
 	}
-	return d, nil
+	return done, nil
 }
 
 // deleteTask destroys a task's secret, and deletes as much of the task as a budget of bytes allows.

@@ -9,11 +9,14 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// A finder reads tasks, by ID or a page at a time.
+type finder struct{ *database }
+
 // Get implements [driver.Store].
-func (s *Store) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
+func (f *finder) Get(ctx context.Context, namespace, id string) (driver.Record, error) {
 	var r row
 	var outcome [][]byte
-	err := readPieces(ctx, s.readers, "get", r.dest(), func(piece []byte) bool { outcome = append(outcome, piece); return true },
+	err := readPieces(ctx, f.readers, "get", r.dest(), func(piece []byte) bool { outcome = append(outcome, piece); return true },
 		"SELECT "+readColumns+", "+rowColumns+" FROM "+withSecrets+`
 		LEFT JOIN outcomes ON task = key WHERE id = ? AND namespace = ? ORDER BY position`, id, namespace)
 	if err != nil {
@@ -28,16 +31,16 @@ func (s *Store) Get(ctx context.Context, namespace, id string) (driver.Record, e
 
 // Find implements [driver.Store]. A task whose holder is known to have died is due at once,
 // with its DueAt at its CreatedAt.
-func (s *Store) Find(ctx context.Context, q driver.Query) (page []driver.Record, err error) {
+func (f *finder) Find(ctx context.Context, q driver.Query) (page []driver.Record, err error) {
 	var dead []string
 	if q.Due == driver.DueUnfinished {
-		if dead, err = s.holders.allDead(ctx); err != nil {
+		if dead, err = f.holders.allDead(ctx); err != nil {
 			return nil, wrap("find", err)
 		}
 	}
 	var scanned row
 	query, args := findStatement(q, dead)
-	rows, err := collect(ctx, s.readers, &scanned, scanned.dest(), query, args...)
+	rows, err := collect(ctx, f.readers, &scanned, scanned.dest(), query, args...)
 	if err != nil {
 		return nil, wrap("find", err)
 	}

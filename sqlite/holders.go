@@ -26,15 +26,16 @@ const lockInfix = "-lock-"
 //
 // Nothing in it changes after joinHolders.
 type holders struct {
-	database string
-	readers  *statements
+	// file is the path of the database.
+	file    string
+	readers *statements
 	// self is this Store's name. It is empty, and lock nil, if it could get no lock.
 	self string
 	lock *os.File
 }
 
-func joinHolders(ctx context.Context, database string, readers *statements) *holders {
-	h := &holders{database: database, readers: readers}
+func joinHolders(ctx context.Context, file string, readers *statements) *holders {
+	h := &holders{file: file, readers: readers}
 	h.tidy(ctx)
 	name := uuid.NewString()
 	if lock, err := h.createLock(name); err == nil {
@@ -43,7 +44,7 @@ func joinHolders(ctx context.Context, database string, readers *statements) *hol
 	return h
 }
 
-func (h *holders) path(name string) string { return h.database + lockInfix + name }
+func (h *holders) path(name string) string { return h.file + lockInfix + name }
 
 // openLock goes through an [os.Root], since on Windows only a file opened that way
 // can be removed while it is open.
@@ -57,7 +58,7 @@ func openLock(path string, flag int) (*os.File, error) {
 }
 
 func (h *holders) createLock(name string) (*os.File, error) {
-	info, err := os.Stat(h.database)
+	info, err := os.Stat(h.file)
 	if err != nil {
 		return nil, err
 	}
@@ -117,9 +118,9 @@ func (h *holders) allDead(ctx context.Context) ([]string, error) {
 // tidy removes the files of the dead who hold nothing any more. If it takes one
 // that is just about to be locked, that Store is merely left to its leases.
 func (h *holders) tidy(ctx context.Context) {
-	entries, _ := os.ReadDir(filepath.Dir(h.database)) // an empty file that stays does no harm
+	entries, _ := os.ReadDir(filepath.Dir(h.file)) // an empty file that stays does no harm
 	for _, entry := range entries {
-		name, ours := strings.CutPrefix(entry.Name(), filepath.Base(h.database)+lockInfix)
+		name, ours := strings.CutPrefix(entry.Name(), filepath.Base(h.file)+lockInfix)
 		if !ours || !entry.Type().IsRegular() || !h.dead(name) {
 			continue
 		}

@@ -11,9 +11,12 @@ import (
 // journalLength is an expression on a row of tasks.
 const journalLength = "(SELECT coalesce(max(position) + 1, 0) FROM journal WHERE task = key)"
 
+// journals adds to the journals of tasks and reads them.
+type journals struct{ *database }
+
 // AppendJournal implements [driver.Store].
-func (s *Store) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
-	return s.writer.do(ctx, "append to journal", func(tx *transaction) error {
+func (j *journals) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
+	return j.writer.do(ctx, "append to journal", func(tx *transaction) error {
 		r := row{Record: driver.Record{Namespace: namespace}}
 		var length int
 		err := tx.scan([]any{&r.key, &r.owner, &r.secret, &length}, "SELECT key, owner, secret, "+journalLength+" FROM "+withSecrets+
@@ -29,9 +32,9 @@ func (s *Store) AppendJournal(ctx context.Context, namespace, id string, epoch i
 }
 
 // Journal implements [driver.Store].
-func (s *Store) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) (entries [][]byte, more bool, err error) {
+func (j *journals) Journal(ctx context.Context, namespace, id string, skip, maxBytes int) (entries [][]byte, more bool, err error) {
 	var length int
-	err = readPieces(ctx, s.readers, "read journal", []any{&length}, func(entry []byte) bool {
+	err = readPieces(ctx, j.readers, "read journal", []any{&length}, func(entry []byte) bool {
 		entries, maxBytes = append(entries, entry), maxBytes-len(entry)
 		return maxBytes > 0
 	}, "SELECT "+readColumns+", "+journalLength+" FROM "+withSecrets+`

@@ -9,10 +9,13 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// outputs adds to the output of tasks and reads it.
+type outputs struct{ *database }
+
 // AppendOutput implements [driver.Store]. Other writes get their turn between its chunks.
-func (s *Store) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {
+func (o *outputs) AppendOutput(ctx context.Context, namespace string, chunks []driver.NewChunk) error {
 	for len(chunks) > 0 {
-		written, err := submit(ctx, s.writer, "append output", func(tx *transaction) (n int, err error) {
+		written, err := submit(ctx, o.writer, "append output", func(tx *transaction) (n int, err error) {
 			for ; n < len(chunks) && err == nil && (n == 0 || !tx.full()); n++ {
 				err = appendChunk(tx, namespace, chunks[n])
 			}
@@ -72,13 +75,13 @@ const selectOutput = `
 	WHERE id = :id AND namespace = :namespace ORDER BY position`
 
 // Output implements [driver.Store].
-func (s *Store) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
+func (o *outputs) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
 	if maxBytes <= 0 {
 		offset = math.MaxInt64 // no chunk ends after it
 	}
 	var page driver.OutputPage
 	var chunk driver.Chunk
-	err := readPieces(ctx, s.readers, "read output", []any{&page.Start, &page.End, &chunk.Offset, &chunk.Size}, func(data []byte) bool {
+	err := readPieces(ctx, o.readers, "read output", []any{&page.Start, &page.End, &chunk.Offset, &chunk.Size}, func(data []byte) bool {
 		chunk.Data = data
 		page.Chunks, maxBytes = append(page.Chunks, chunk), maxBytes-int(chunk.Size)
 		return maxBytes > 0

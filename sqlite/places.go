@@ -8,6 +8,9 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// places says which task should take a place next, from what movePlace has counted.
+type places struct{ *database }
+
 // selectNextInLine falls back on the empty owner, which has no limit.
 const selectNextInLine = `
 	SELECT id FROM tasks INDEXED BY tasks_in_line
@@ -18,8 +21,8 @@ const selectNextInLine = `
 	ORDER BY created_at, id LIMIT 1`
 
 // NextInLine implements [driver.Store].
-func (s *Store) NextInLine(ctx context.Context, namespace, tool string, perOwner int) (id string, err error) {
-	err = s.readers.one(ctx, []any{&id}, selectNextInLine, namespace, tool, perOwner)
+func (p *places) NextInLine(ctx context.Context, namespace, tool string, perOwner int) (id string, err error) {
+	err = p.readers.one(ctx, []any{&id}, selectNextInLine, namespace, tool, perOwner)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", nil
 	}
@@ -32,7 +35,8 @@ func movePlace(tx *transaction, r *row, from, to driver.Place, bound driver.Quot
 	if from == to {
 		return nil
 	}
-	all, own := places{namespace: r.Namespace, tool: r.Tool, owner: allOwners}, places{namespace: r.Namespace, tool: r.Tool, owner: r.owner}
+	all := placeCount{namespace: r.Namespace, tool: r.Tool, owner: allOwners}
+	own := placeCount{namespace: r.Namespace, tool: r.Tool, owner: r.owner}
 	if err := errors.Join(all.read(tx), own.read(tx)); err != nil {
 		return err
 	}
@@ -45,7 +49,7 @@ func movePlace(tx *transaction, r *row, from, to driver.Place, bound driver.Quot
 		all.turn++
 		own.turn = all.turn
 	}
-	for _, p := range []*places{&all, &own} {
+	for _, p := range []*placeCount{&all, &own} {
 		p.add(from, -1)
 		p.add(to, 1)
 		if err := p.write(tx); err != nil {
@@ -55,14 +59,14 @@ func movePlace(tx *transaction, r *row, from, to driver.Place, bound driver.Quot
 	return nil
 }
 
-// places is a row of the table of that name.
-type places struct {
+// A placeCount is a row of the table places.
+type placeCount struct {
 	namespace, tool, owner string
 	wanted, taken          int
 	turn                   int64
 }
 
-func (p *places) read(tx *transaction) error {
+func (p *placeCount) read(tx *transaction) error {
 	err := tx.scan([]any{&p.wanted, &p.taken, &p.turn},
 		"SELECT wanted, taken, turn FROM places WHERE namespace = ? AND tool = ? AND owner = ?", p.namespace, p.tool, p.owner)
 	if errors.Is(err, sql.ErrNoRows) {
@@ -71,7 +75,7 @@ func (p *places) read(tx *transaction) error {
 	return err
 }
 
-func (p *places) add(place driver.Place, n int) {
+func (p *placeCount) add(place driver.Place, n int) {
 	switch place {
 	case driver.PlaceWanted:
 		p.wanted += n
@@ -80,7 +84,7 @@ func (p *places) add(place driver.Place, n int) {
 	}
 }
 
-func (p *places) write(tx *transaction) error {
+func (p *placeCount) write(tx *transaction) error {
 	if p.wanted+p.taken == 0 {
 		return tx.run("DELETE FROM places WHERE namespace = ? AND tool = ? AND owner = ?", p.namespace, p.tool, p.owner)
 	}

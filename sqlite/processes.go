@@ -9,10 +9,13 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// processes keeps the notes by which managers announce themselves.
+type processes struct{ *database }
+
 // Announce implements [driver.Store].
-func (s *Store) Announce(ctx context.Context, namespace string, p driver.Process, ttl time.Duration) error {
+func (ps *processes) Announce(ctx context.Context, namespace string, p driver.Process, ttl time.Duration) error {
 	tools := jsonList(p.Tools)
-	return s.writer.do(ctx, "announce", func(tx *transaction) error {
+	return ps.writer.do(ctx, "announce", func(tx *transaction) error {
 		at := now()
 		err := tx.run("REPLACE INTO processes (namespace, name, expires_at, tools) VALUES (?, ?, ?, ?)",
 			namespace, p.Name, at.Add(ttl).UnixMicro(), tools)
@@ -24,18 +27,18 @@ func (s *Store) Announce(ctx context.Context, namespace string, p driver.Process
 }
 
 // Processes implements [driver.Store].
-func (s *Store) Processes(ctx context.Context, namespace string) (processes []driver.Process, err error) {
+func (ps *processes) Processes(ctx context.Context, namespace string) (all []driver.Process, err error) {
 	var name string
 	var tools []byte
 	var damaged error
-	err = s.readers.while(ctx, []any{&name, &tools}, func() bool {
+	err = ps.readers.while(ctx, []any{&name, &tools}, func() bool {
 		p := driver.Process{Name: name}
 		damaged = json.Unmarshal(tools, &p.Tools)
-		processes = append(processes, p)
+		all = append(all, p)
 		return damaged == nil
 	}, "SELECT name, tools FROM processes WHERE namespace = ? AND expires_at > ?", namespace, now().UnixMicro())
 	if err = cmp.Or(err, damaged); err != nil {
 		return nil, wrap("list processes", err)
 	}
-	return processes, nil
+	return all, nil
 }

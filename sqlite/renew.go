@@ -7,6 +7,9 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// leases renews the leases of held tasks.
+type leases struct{ *database }
+
 const renewLeases = `
 	UPDATE tasks SET due_at = ? WHERE key IN (
 		SELECT t.key FROM json_each(?) AS held CROSS JOIN tasks AS t INDEXED BY tasks_by_id
@@ -14,15 +17,15 @@ const renewLeases = `
 	RETURNING id, epoch, version`
 
 // Renew implements [driver.Store]. It goes ahead of all other writes.
-func (s *Store) Renew(ctx context.Context, namespace string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
+func (l *leases) Renew(ctx context.Context, namespace string, held []driver.Lease, lease time.Duration) ([]driver.Lease, error) {
 	if len(held) == 0 {
 		return nil, nil
 	}
 	list := jsonList(held)
-	return submitTo(ctx, s.writer, s.writer.urgent, "renew", func(tx *transaction) ([]driver.Lease, error) {
-		var l driver.Lease
+	return submitTo(ctx, l.writer, l.writer.urgent, "renew", func(tx *transaction) ([]driver.Lease, error) {
+		var one driver.Lease
 		renewed := make([]driver.Lease, 0, len(held))
-		err := tx.while([]any{&l.ID, &l.Epoch, &l.Version}, func() bool { renewed = append(renewed, l); return true },
+		err := tx.while([]any{&one.ID, &one.Epoch, &one.Version}, func() bool { renewed = append(renewed, one); return true },
 			renewLeases, now().Add(lease).UnixMicro(), list, namespace)
 		if err == nil && len(renewed) == 0 {
 			// The caller may be asking whether others can renew, and only a write finds a full or stuck disk.

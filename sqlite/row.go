@@ -1,7 +1,7 @@
 package sqlite
 
 import (
-	"fmt"
+	"database/sql"
 	"math"
 	"time"
 
@@ -33,6 +33,19 @@ type row struct {
 	content []byte
 	// contentBytes is its length, which a deletion reads without the column.
 	contentBytes int
+}
+
+// readRow returns the task that meets a condition, or [sql.ErrNoRows] if it is missing or has expired.
+func readRow(tx *transaction, where string, args ...any) (row, error) {
+	var r row
+	if err := tx.scan(r.dest(), "SELECT "+rowColumns+" FROM "+withSecrets+" WHERE "+where, args...); err != nil {
+		return row{}, err
+	}
+	if r.expired() {
+		return row{}, sql.ErrNoRows
+	}
+	err := r.unpackContent()
+	return r, err
 }
 
 // dest returns where to scan rowColumns. The rest of the record then needs unpackContent.
@@ -77,30 +90,3 @@ func (r *row) unpackContent() error {
 
 // expired is called after the row is read, which may be newer than an earlier reading of the clock.
 func (r *row) expired() bool { return r.Expired(now()) }
-
-// now is the store's clock, which all processes on a machine share.
-func now() time.Time { return time.Now().Truncate(time.Microsecond) }
-
-// micros returns a time as a column has it.
-func micros(t time.Time) any {
-	if t.IsZero() {
-		return nil
-	}
-	return t.UnixMicro()
-}
-
-// A timeColumn scans what micros returns.
-type timeColumn time.Time
-
-// Scan implements [sql.Scanner].
-func (t *timeColumn) Scan(column any) error {
-	switch column := column.(type) {
-	case nil:
-		*t = timeColumn{}
-	case int64:
-		*t = timeColumn(time.UnixMicro(column))
-	default:
-		return fmt.Errorf("a time is damaged: it is a %T", column)
-	}
-	return nil
-}

@@ -29,8 +29,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"sync"
 	"time"
 
 	"github.com/mcptasks/mcptasks"
@@ -38,20 +36,24 @@ import (
 	"github.com/mcptasks/mcptasks/sqlite/internal/guard"
 )
 
-// maxReaders bounds the connections that read, each with a page cache of 2 MB.
-const maxReaders = 8
-
-var errClosed = errors.New("the store is closed; close it only after Manager.Shutdown")
-
 // A Store is a [driver.Store] in a SQLite file. Pass it to mcptasks.WithStore.
 //
 // A write whose context ends while it is being synced returns the context's
 // error, and may have been made all the same.
 type Store struct {
-	readers *statements
-	writer  *writer
-	holders *holders
-	close   func() error
+	*database
+	// Each part has one job and one file, and schema.sql has their tables.
+	finder
+	inserter
+	editor
+	deleter
+	leases
+	journals
+	outputs
+	places
+	watcher
+	counters
+	processes
 }
 
 // Importing mcptasks here is also what makes one go get of this package enough for a program.
@@ -65,7 +67,7 @@ var _ mcptasks.Store = (*Store)(nil)
 //
 // The context covers opening only.
 func Open(ctx context.Context, path string) (*Store, error) {
-	s, err := open(ctx, path)
+	db, err := openDatabase(ctx, path)
 	if hasCode(err, codeReadOnly) || hasCode(err, codeCannotOpen) {
 		err = fmt.Errorf("%w: %w", guard.ErrAccess, err)
 	}
@@ -75,52 +77,11 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
-	return s, nil
-}
-
-func open(ctx context.Context, path string) (*Store, error) {
-	path, err := ensureFile(path)
-	if err != nil {
-		return nil, err
-	}
-	if err := guard.CheckPlace(path); err != nil {
-		return nil, err
-	}
-	if err := checkWritable(ctx, path); err != nil {
-		return nil, err
-	}
-	version, err := inspect(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	if version == 0 { // somebody else may have made the blank file
-		if err := os.Chmod(path, private); err != nil {
-			return nil, err
-		}
-	}
-	if err := ensureLog(ctx, path, version); err != nil {
-		return nil, err
-	}
-
-	conn, err := openWriteConn(ctx, path, version)
-	if err != nil {
-		return nil, err
-	}
-	reads, err := connect(path, readOptions)
-	if err != nil {
-		return nil, errors.Join(err, conn.close())
-	}
-	reads.SetMaxOpenConns(maxReaders)
-	reads.SetMaxIdleConns(maxReaders)
-
-	s := &Store{readers: &statements{db: reads}, writer: startWriter(conn)}
-	s.holders = joinHolders(ctx, path, s.readers)
-	s.close = sync.OnceValue(func() error {
-		s.writer.stop()
-		s.holders.leave()
-		return errors.Join(reads.Close(), conn.close())
-	})
-	return s, nil
+	return &Store{
+		database: db, finder: finder{db}, inserter: inserter{db}, editor: editor{db}, deleter: deleter{db},
+		leases: leases{db}, journals: journals{db}, outputs: outputs{db}, places: places{db},
+		watcher: watcher{db}, counters: counters{db}, processes: processes{db},
+	}, nil
 }
 
 // Close waits for the writes being synced, fails the others, and releases the
@@ -136,11 +97,3 @@ func (*Store) Now(context.Context) (time.Time, error) { return now(), nil }
 
 // Dispatch implements [driver.Store]. There is no job queue.
 func (*Store) Dispatch(context.Context, driver.Worker) error { return errors.ErrUnsupported }
-
-// wrap says where an error of the database came from.
-func wrap(operation string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("sqlite: %s: %w", operation, err)
-}

@@ -10,12 +10,15 @@ import (
 	"github.com/mcptasks/mcptasks/driver"
 )
 
+// An editor applies edits to tasks.
+type editor struct{ *database }
+
 // Update implements [driver.Store]. If the record's holder is known to have died, the edit
 // sees its DueAt at its CreatedAt.
-func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (driver.Record, error) {
+func (ed *editor) Update(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (driver.Record, error) {
 	borrowed := borrowedEdit{edit: edit}
 	defer borrowed.takeBack()
-	return submit(ctx, s.writer, "update", func(tx *transaction) (driver.Record, error) {
+	return submit(ctx, ed.writer, "update", func(tx *transaction) (driver.Record, error) {
 		old, err := readRow(tx, "id = ? AND namespace = ?", id, namespace)
 		if errors.Is(err, sql.ErrNoRows) {
 			err = refusal{driver.ErrNotFound}
@@ -24,7 +27,7 @@ func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*dri
 			return driver.Record{}, err
 		}
 		e := driver.Edit{Record: old.Record, Now: now()}
-		if s.holders.dead(old.holder) {
+		if ed.holders.dead(old.holder) {
 			e.Record.DueAt = e.Record.CreatedAt
 		}
 		if err := borrowed.call(&e); err != nil {
@@ -36,26 +39,13 @@ func (s *Store) Update(ctx context.Context, namespace, id string, edit func(*dri
 		if next.Phase != driver.PhaseHeld {
 			next.holder = ""
 		} else if old.Phase != driver.PhaseHeld || old.Epoch != next.Epoch {
-			next.holder = s.holders.self
+			next.holder = ed.holders.self
 		}
 		if err := applyEdit(tx, &old, &next, &e); err != nil {
 			return driver.Record{}, err
 		}
 		return e.Record, nil
 	})
-}
-
-// readRow returns the task that meets a condition, or [sql.ErrNoRows] if it is missing or has expired.
-func readRow(tx *transaction, where string, args ...any) (row, error) {
-	var r row
-	if err := tx.scan(r.dest(), "SELECT "+rowColumns+" FROM "+withSecrets+" WHERE "+where, args...); err != nil {
-		return row{}, err
-	}
-	if r.expired() {
-		return row{}, sql.ErrNoRows
-	}
-	err := r.unpackContent()
-	return r, err
 }
 
 func applyEdit(tx *transaction, old, next *row, e *driver.Edit) error {
