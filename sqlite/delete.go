@@ -116,8 +116,8 @@ func deleteSome(tx *transaction, budget int, query string, args ...any) (done de
 func deleteTask(tx *transaction, key int64, budget *int) (gone bool, err error) {
 	r := row{key: key}
 	var slot sql.NullInt64
-	err = tx.scan([]any{&r.Namespace, &r.owner, &r.Tool, &slot, (*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.contentBytes},
-		"SELECT namespace, owner, tool, slot, phase, stage, place, length(content) FROM tasks WHERE key = ?", key)
+	err = tx.scan([]any{&r.Namespace, &r.owner, &r.Tool, &slot, &r.Phase, &r.Stage, &r.Place, &r.content},
+		"SELECT namespace, owner, tool, slot, phase, stage, place, content FROM tasks WHERE key = ?", key)
 	if err == nil && slot.Valid {
 		err = destroySecret(tx, slot.Int64)
 	}
@@ -136,7 +136,7 @@ func deleteTask(tx *transaction, key int64, budget *int) (gone bool, err error) 
 	if err := movePlace(tx, &r, r.Place, driver.PlaceNone, driver.Quota{}); err != nil {
 		return false, err
 	}
-	*budget -= r.contentBytes
+	*budget -= len(r.content)
 	tx.totals.addTask(&r, -1)
 	return true, tx.run("DELETE FROM tasks WHERE key = ?", key)
 }

@@ -29,10 +29,8 @@ type row struct {
 	owner  string
 	holder string
 	secret secret
-	// content is that column as it was last scanned or packed.
+	// content is that column as it was last scanned or packed. Unpacking spoils all but its length.
 	content []byte
-	// contentBytes is its length, which a deletion reads without the column.
-	contentBytes int
 }
 
 // readRow returns the task that meets a condition, or [sql.ErrNoRows] if it is missing or has expired.
@@ -68,12 +66,10 @@ func (r *row) packContent() {
 	plain = packNumbers(plain, owed, int64(r.Retention), int64(math.Float64bits(r.Progress)), int64(math.Float64bits(r.Total)))
 	plain = packTexts(plain, r.Owner, r.JoinCall, string(r.Status), r.Message)
 	r.content = r.secret.encrypt(append(plain, r.State...))
-	r.contentBytes = len(r.content)
 }
 
-// unpackContent may be called once for each scan.
+// unpackContent is the reverse of packContent.
 func (r *row) unpackContent() error {
-	r.contentBytes = len(r.content)
 	plain, err := r.secret.decrypt(r.content)
 	if err != nil {
 		return err

@@ -1,8 +1,6 @@
 package sqlite
 
-import (
-	"github.com/mcptasks/mcptasks/driver"
-)
+import "github.com/mcptasks/mcptasks/driver"
 
 // allOwners is the owner of the rows that count for all. It is no digest.
 const allOwners = "*"
@@ -12,7 +10,7 @@ const allOwners = "*"
 type totals struct {
 	owners  map[ownerKey]*ownerTotals
 	counts  map[countKey]int
-	endings map[endingKey]int
+	endings map[countKey]int
 }
 
 type ownerKey struct{ namespace, owner string }
@@ -26,15 +24,12 @@ type ownerTotals struct {
 type countKey struct {
 	namespace, tool string
 	stage           driver.Stage
-}
-
-type endingKey struct {
-	countKey
+	// minute is set only in endings.
 	minute int64
 }
 
 func newTotals() totals {
-	return totals{owners: map[ownerKey]*ownerTotals{}, counts: map[countKey]int{}, endings: map[endingKey]int{}}
+	return totals{owners: map[ownerKey]*ownerTotals{}, counts: map[countKey]int{}, endings: map[countKey]int{}}
 }
 
 func (t *totals) owner(namespace, owner string) *ownerTotals {
@@ -47,8 +42,8 @@ func (t *totals) owner(namespace, owner string) *ownerTotals {
 
 // addTask counts a task's own row, or with a sign of -1 takes it back.
 func (t *totals) addTask(r *row, sign int) {
-	t.counts[countKey{r.Namespace, r.Tool, r.Stage}] += sign
-	t.addBytes(r, sign*(rowOverhead+r.contentBytes))
+	t.counts[countKey{namespace: r.Namespace, tool: r.Tool, stage: r.Stage}] += sign
+	t.addBytes(r, sign*(rowOverhead+len(r.content)))
 	if r.Phase != driver.PhaseEnded {
 		t.owner(r.Namespace, r.owner).unfinished += sign
 		t.owner(r.Namespace, allOwners).unfinished += sign
@@ -59,7 +54,7 @@ func (t *totals) addBytes(r *row, bytes int) { t.owner(r.Namespace, r.owner).byt
 
 func (t *totals) addEnding(r *row) {
 	if minute := minuteOf(r.UpdatedAt); minute >= firstMinuteKept() {
-		t.endings[endingKey{countKey{r.Namespace, r.Tool, r.Stage}, minute}]++
+		t.endings[countKey{r.Namespace, r.Tool, r.Stage, minute}]++
 	}
 }
 
