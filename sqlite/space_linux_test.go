@@ -49,11 +49,13 @@ func TestRefusedWritesLoseNothing(t *testing.T) {
 	defer restore()
 
 	ids, errs := make([]string, 200), make([]error, 200)
-	spread(len(ids), 8, func(i int) {
+	create := func(i int) {
 		rec := newRecord()
 		ids[i] = rec.ID
 		_, errs[i] = s.Create(t.Context(), rec, [][]byte{make([]byte, 100<<10)}, roomy)
-	})
+	}
+	create(0) // among the others it could be held up until the disk is full
+	spread(len(ids)-1, 8, func(i int) { create(i + 1) })
 	require.NoError(t, errs[0])
 	require.ErrorContains(t, errs[len(errs)-1], "disk")
 	_, err := s.Get(t.Context(), "", ids[0])
