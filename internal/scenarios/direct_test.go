@@ -19,11 +19,11 @@ import (
 	"github.com/mcptasks/mcptasks"
 )
 
-// twoPaths serves one world with and without direct polls. On the normal path
-// mcp-go gets a poll as it was sent if there is middleware, and otherwise a stand-in.
+// twoPaths serves one world with and without direct polls. The normal path is there twice: with
+// middleware inside the adapter, and bare.
 type twoPaths struct {
 	*world
-	normal, standIn, direct http.Handler
+	normal, bare, direct http.Handler
 	// entered is set when a request gets past an adapter.
 	entered bool
 }
@@ -36,7 +36,7 @@ func newTwoPaths(t *testing.T, options ...any) *twoPaths {
 		inner.ServeHTTP(rw, r)
 	})
 	w.normal = authenticate(w.tasks.Handler(watched))
-	w.standIn = authenticate(w.tasks.Handler(inner))
+	w.bare = authenticate(w.tasks.Handler(inner))
 	w.direct = authenticate(w.tasks.Handler(watched, mcptasks.WithDirectPolls()))
 	return w
 }
@@ -55,7 +55,7 @@ func (w *twoPaths) compare(p *peer, body string) (reply message, direct bool) {
 	w.t.Helper()
 	want := recordPost(p, w.normal, body)
 	w.entered = false
-	for _, path := range []http.Handler{w.standIn, w.direct} {
+	for _, path := range []http.Handler{w.bare, w.direct} {
 		got := recordPost(p, path, body)
 		require.Equal(w.t, want.Body.String(), got.Body.String())
 		require.Equal(w.t, want.Code, got.Code)
@@ -231,7 +231,7 @@ func TestPollsOfOneFormKeepTheirOwnIDs(t *testing.T) {
 	})
 }
 
-func TestStandInPollMeetsTheTransportsChecks(t *testing.T) {
+func TestNormalPollMeetsTheTransportsChecks(t *testing.T) {
 	for name, test := range map[string]struct {
 		option server.StreamableHTTPOption
 		status int
@@ -253,7 +253,6 @@ func TestStandInPollMeetsTheTransportsChecks(t *testing.T) {
 			poll := rawPoll(w.start(newPeer(t, modern).as("ann"), "sleep", ""))
 			response := recordPost(newPeer(t, modern), w.tasks.Handler(server.NewStreamableHTTPServer(w.s, test.option)), poll)
 			assert.Equal(t, test.status, response.Code, response.Body)
-			assert.NotContains(t, response.Body.String(), `"poll"`, "the stand-in's id")
 			assert.Equal(t, test.status == http.StatusOK, seen == poll, "hooks see the poll as it was sent")
 		})
 	}
