@@ -174,7 +174,10 @@ func sortedCounts(found []driver.Count, err error) (counts []Count, _ error) {
 // succeed keeps its steps until it expires. A successful one has none.
 func (m *Manager) Steps(ctx context.Context, id string) (map[string]json.RawMessage, error) {
 	steps, err := m.admin.Steps(ctx, id)
-	return steps, task.Wrap(id, err)
+	if err != nil {
+		return nil, task.Wrap(id, err)
+	}
+	return steps, nil
 }
 
 // ReadOutput returns up to 1 MiB of a task's [Output], from a position, which counts the bytes

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/mark3labs/mcp-go/client/transport"
-
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
@@ -76,7 +74,10 @@ func typed[B ~func(context.Context, any, *Req), A ~func(context.Context, any, *R
 		}
 	}
 	return &Audit{r.direct, begin, func(reply wire.Frame) {
-		response := decoded[transport.JSONRPCResponse](reply.Bytes())
+		response := decoded[struct {
+			Result json.RawMessage          `json:"result"`
+			Error  *mcp.JSONRPCErrorDetails `json:"error"`
+		}](reply.Bytes())
 		if response.Error != nil {
 			for _, hook := range hooks.OnError {
 				hook(ctx, r.ID, r.Method, &message, &wire.Error{Details: *response.Error})

@@ -30,6 +30,13 @@ func NewFallbackTools(b *Bridge, tools ...server.ServerTool) *FallbackTools {
 	return &FallbackTools{b: b, tools: tools}
 }
 
+// Expect adds the tools if the server is about to get its first task tool.
+func (f *FallbackTools) Expect() {
+	if f != nil && !f.needed.Load() {
+		f.Names(context.Background())
+	}
+}
+
 // Names returns what the caller of the current request knows the tools by, in their order.
 func (f *FallbackTools) Names(ctx context.Context) []string {
 	f.adding.Lock()

@@ -68,7 +68,7 @@ func (a *httpAdapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(ctx)
 	r.Body = body
 	if rw.posted && body != nil && !conn.modern() {
-		rw.request = answerBody{ReadCloser: body, limit: a.b.answerBytes}
+		rw.request = answerBody{ReadCloser: body, limit: a.b.answerBytes + int(server.DefaultMaxRequestBodyBytes)}
 		r.Body = &rw.request
 	}
 	if a.wrapped && r.Header.Get("Accept-Encoding") != "" {

@@ -27,12 +27,12 @@ type answerBody struct {
 
 func (b *answerBody) Read(p []byte) (int, error) {
 	if b.content == nil {
-		head, err := io.ReadAll(io.LimitReader(b.ReadCloser, int64(b.limit)+server.DefaultMaxRequestBodyBytes))
+		head, err := io.ReadAll(io.LimitReader(b.ReadCloser, int64(b.limit)))
 		if err != nil {
 			return 0, err
 		}
 		b.content = io.MultiReader(bytes.NewReader(head), b.ReadCloser)
-		if update := wire.AnswerAsUpdate(head); update != nil { // which a head that was cut short is not
+		if update := wire.AnswerAsUpdate(head); update != nil && len(head) < b.limit {
 			b.content, b.isAnswer = bytes.NewReader(update), true
 		}
 	}

@@ -48,5 +48,5 @@ func (b *inbox) read(to Attempt) {
 
 func (b *inbox) close() {
 	close(b.closing)
-	_ = b.reader.Wait(context.Background()) // which never ends
+	_ = b.reader.Wait(context.Background()) // it fails only if its context ends
 }

@@ -1,5 +1,4 @@
-// Package lazymap lets a struct have a map that is made only when something is put into it, and that
-// keeps no key for an empty list or a count of zero.
+// Package lazymap lets a struct have a map that is made only when something is put into it.
 package lazymap
 
 import "slices"
@@ -15,14 +14,14 @@ func Put[M ~map[string]V, V any](m *M, key string, value V) {
 // Append adds an item to the list under a key.
 func Append[M ~map[string][]V, V any](m *M, key string, item V) { Put(m, key, append((*m)[key], item)) }
 
-// Remove takes an item out of the list under a key.
+// Remove takes an item out of the list under a key, and the key with the last item.
 func Remove[M ~map[string][]V, V comparable](m M, key string, item V) {
 	if m[key] = slices.DeleteFunc(m[key], func(other V) bool { return other == item }); len(m[key]) == 0 {
 		delete(m, key)
 	}
 }
 
-// Add changes the count under a key by n.
+// Add changes the count under a key by n, and keeps no key for a count of zero.
 func Add(m *map[string]int, key string, n int) {
 	if Put(m, key, (*m)[key]+n); (*m)[key] == 0 {
 		delete(*m, key)

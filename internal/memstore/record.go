@@ -12,7 +12,7 @@ import (
 const recordOverhead = 430
 
 // A record is a [driver.Record] with its journal and output. There may be millions, so its
-// times are microseconds, of which 0 is never, and what few have is kept apart. That saves a third.
+// times are microseconds, of which 0 is never, and what few have is kept apart.
 type record struct {
 	id, tool string
 	owner    *owner

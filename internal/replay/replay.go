@@ -121,6 +121,14 @@ func (r *Replay) EnterHandler(ctx context.Context) (leave func()) {
 	return func() { r.handling.Store(nil) }
 }
 
+// givenDeadline is that of the context which the handler was given. Each attempt gets it anew.
+func (r *Replay) givenDeadline() (deadline time.Time) {
+	if ctx := r.handling.Load(); ctx != nil {
+		deadline, _ = (*ctx).Deadline()
+	}
+	return deadline
+}
+
 // Misfit returns the error of a recorded value that did not fit its type, if there was one.
 func (r *Replay) Misfit() error {
 	if err := r.misfit.Load(); err != nil {

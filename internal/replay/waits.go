@@ -137,10 +137,9 @@ func (w *wait) run(ctx context.Context, kind task.ActivityKind, name string, d t
 // newWait describes a wait that begins now. A deadline that the handler has put on its context
 // is part of it, since a later attempt would start that clock again.
 func (r *Replay) newWait(ctx context.Context, id string, kind task.ActivityKind, name string, d time.Duration) task.Wait {
-	given, _ := (*cmp.Or(r.handling.Load(), &r.ctx)).Deadline() // each attempt gets that anew
 	now := r.env.Repo.Now()
 	w := task.Wait{ID: id, Kind: kind, Name: name, Began: now, Until: task.After(now, max(d, 0))}
-	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(given) {
+	if deadline, ok := ctx.Deadline(); ok && !deadline.Equal(r.givenDeadline()) {
 		if giveUp := now.Add(time.Until(deadline)); !task.Reached(w.Until, giveUp) {
 			w.GiveUp = giveUp
 		}

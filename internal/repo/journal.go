@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/exact"
 	"github.com/mcptasks/mcptasks/internal/task"
 )
@@ -14,15 +13,8 @@ import (
 // PageBytes is how much of a journal is read at a time.
 const PageBytes = 256 << 10
 
-// journals is the part of a [Repo] that reads and extends journals.
-type journals struct {
-	*Repo
-	// LargeReads bounds the reads of large journals, which a restart brings all at once.
-	LargeReads async.Semaphore
-}
-
 // Append adds an entry to the journal of a task that is held at an epoch, or returns [driver.ErrNotHeld].
-func (r journals) Append(ctx context.Context, id string, epoch int64, entry []byte) error {
+func (r *Repo) Append(ctx context.Context, id string, epoch int64, entry []byte) error {
 	sealed := r.vault.seal(r.Namespace, id, "journal", entry)
 	return r.do(ctx, "record a step", Timeout, func(ctx context.Context) error {
 		return r.store.AppendJournal(ctx, r.Namespace, id, epoch, sealed)
@@ -38,8 +30,8 @@ type Page struct {
 
 // Journal reads about maxBytes of a journal, without its first skip entries. An entry may
 // repeat an earlier one; see [task.Entry.Key].
-func (r journals) Journal(ctx context.Context, id string, skip, maxBytes int, timeout time.Duration) (page Page, err error) {
-	raw, err := callStore(ctx, r.Repo, "read a journal", timeout, func(ctx context.Context) (raw [][]byte, err error) {
+func (r *Repo) Journal(ctx context.Context, id string, skip, maxBytes int, timeout time.Duration) (page Page, err error) {
+	raw, err := callStore(ctx, r, "read a journal", timeout, func(ctx context.Context) (raw [][]byte, err error) {
 		raw, page.More, err = r.store.Journal(ctx, r.Namespace, id, skip, maxBytes)
 		return raw, err
 	})
@@ -57,7 +49,7 @@ func (r journals) Journal(ctx context.Context, id string, skip, maxBytes int, ti
 }
 
 // ReadJournal calls each for every entry of a journal, in order and without repeats.
-func (r journals) ReadJournal(ctx context.Context, id string, each func(*task.Entry)) error {
+func (r *Repo) ReadJournal(ctx context.Context, id string, each func(*task.Entry)) error {
 	seen := map[string]bool{}
 	for read := 0; ; {
 		page, err := r.Journal(ctx, id, read, PageBytes, time.Minute)

@@ -15,11 +15,8 @@ const (
 	chunkSealed
 )
 
-// outputs is the part of a [Repo] that stores and reads what tasks print.
-type outputs struct{ *Repo }
-
 // SealChunk makes a chunk of a task's output ready for the store. It may reuse the chunk's data.
-func (r outputs) SealChunk(id string, c driver.Chunk) driver.Chunk {
+func (r *Repo) SealChunk(id string, c driver.Chunk) driver.Chunk {
 	if len(r.vault) == 0 {
 		c.Data = append(c.Data, chunkInClear)
 	} else {
@@ -32,7 +29,7 @@ func (r outputs) SealChunk(id string, c driver.Chunk) driver.Chunk {
 func chunkPart(c driver.Chunk) string { return "output " + strconv.FormatInt(c.Offset, 10) }
 
 // OpenChunk undoes SealChunk.
-func (r outputs) OpenChunk(id string, c driver.Chunk) (_ driver.Chunk, err error) {
+func (r *Repo) OpenChunk(id string, c driver.Chunk) (_ driver.Chunk, err error) {
 	if last := len(c.Data) - 1; last > 0 && c.Data[last] == chunkSealed {
 		c.Data, err = r.vault.open(r.Namespace, id, chunkPart(c), c.Data[:last])
 	} else {
@@ -45,13 +42,13 @@ func (r outputs) OpenChunk(id string, c driver.Chunk) (_ driver.Chunk, err error
 }
 
 // AppendOutput stores chunks that have been sealed.
-func (r outputs) AppendOutput(ctx context.Context, chunks []driver.NewChunk) error {
+func (r *Repo) AppendOutput(ctx context.Context, chunks []driver.NewChunk) error {
 	return r.do(ctx, "store output", Timeout, func(ctx context.Context) error { return r.store.AppendOutput(ctx, r.Namespace, chunks) })
 }
 
 // Output is [driver.Store.Output], with the chunks opened.
-func (r outputs) Output(ctx context.Context, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
-	return callStore(ctx, r.Repo, "read output", Timeout, func(ctx context.Context) (driver.OutputPage, error) {
+func (r *Repo) Output(ctx context.Context, id string, offset int64, maxBytes int) (driver.OutputPage, error) {
+	return callStore(ctx, r, "read output", Timeout, func(ctx context.Context) (driver.OutputPage, error) {
 		page, err := r.store.Output(ctx, r.Namespace, id, offset, maxBytes)
 		for i := 0; err == nil && i < len(page.Chunks); i++ {
 			page.Chunks[i], err = r.OpenChunk(id, page.Chunks[i])

@@ -51,9 +51,9 @@ type Repo struct {
 	clock
 	bus
 	sharedReads
-	journals
-	outputs
-	roll
+
+	// LargeReads bounds the reads of large journals, which a restart brings all at once.
+	LargeReads async.Semaphore
 }
 
 // New returns the repository of one namespace of a store. The first of the keys, if any, encrypts.
@@ -62,9 +62,9 @@ func New(store driver.Store, namespace string, keys [][]byte, m *monitor.Monitor
 	r := &Repo{
 		Monitor: m, Life: async.NewLifetime(), store: store, Namespace: namespace,
 		Process: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6])),
-		vault:   newVault(keys),
+		vault:   newVault(keys), LargeReads: make(async.Semaphore, 4),
 	}
-	r.sharedReads.repo, r.journals, r.outputs, r.roll = r, journals{r, make(async.Semaphore, 4)}, outputs{r}, roll{r}
+	r.sharedReads.repo = r
 	r.Subscribe(func(n News) { count(m, n) }, r.sharedReads.changed) // before the watchers, whose reads must not be stale
 	return r
 }

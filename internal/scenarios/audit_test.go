@@ -121,6 +121,19 @@ func TestServerHooksSeeADirectPollOnce(t *testing.T) {
 	})
 }
 
+func TestServerHooksNeverTakeARefusalForASuccess(t *testing.T) {
+	bubble(t, "with an id that only older versions of mcp-go let through", func(t *testing.T) {
+		var succeeded list[mcp.MCPMethod]
+		var hooks server.Hooks
+		hooks.AddOnSuccess(func(_ context.Context, _ any, method mcp.MCPMethod, _, _ any) { succeeded.add(method) })
+		w := newWorld(t, server.WithHooks(&hooks))
+		poll := strings.Replace(rawPoll("6f1e1c1e-0000-4000-8000-000000000000"), `"id":1`, `"id":true`, 1)
+		response := recordPost(newPeer(t, modern), w.tasks.Handler(server.NewStreamableHTTPServer(w.s)), poll)
+		assert.Contains(t, response.Body.String(), `"error"`)
+		assert.Empty(t, succeeded.all())
+	})
+}
+
 func TestCallsIDIsFreeOnceItIsAnswered(t *testing.T) {
 	everywhere(t, bothEras, func(t *testing.T, p *peer, connect func(*world)) {
 		connect(newWorld(t))

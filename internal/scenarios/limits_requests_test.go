@@ -1,9 +1,12 @@
 package scenarios
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -163,4 +167,18 @@ func TestRequestIsCountedAsWhatItTakesUp(t *testing.T) {
 			assert.InEpsilon(t, measured, counted, 0.3)
 		})
 	}
+}
+
+func TestAnAnswerInABodyThatIsTooLargeIsRefused(t *testing.T) {
+	bubble(t, "with no length given, and only spaces up to the limit", func(t *testing.T) {
+		w := newWorld(t)
+		handler := w.tasks.Handler(server.NewStreamableHTTPServer(w.s, server.WithStateLess(true)))
+		p := newPeer(t, legacy).as("ann").over(serve(t, handler))
+		answer := marshal(obj{"jsonrpc": "2.0", "id": "mcptasks:" + p.start("ask", nil) + ":age", "result": age(7)})
+		padding := bytes.Repeat([]byte(" "), int(server.DefaultMaxRequestBodyBytes)+2<<20)
+		request, response := p.newRequest(t.Context(), site+"/mcp", append(answer, padding...)), httptest.NewRecorder()
+		request.ContentLength = -1
+		handler.ServeHTTP(response, request)
+		assert.Equal(t, http.StatusRequestEntityTooLarge, response.Code)
+	})
 }

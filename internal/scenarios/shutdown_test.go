@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/faulty"
 )
 
 // A deployment is a world with its HTTP server, to be stopped in either order.
@@ -183,5 +184,23 @@ func TestADeployWithTimeToSpareRepeatsNoStep(t *testing.T) {
 		r = f.redeploy(r)
 		require.Equal(t, "done", r.p.outcome(id).text())
 		assert.Equal(t, []string{"submit"}, f.effects.all())
+	})
+}
+
+func TestACallThatOneShutdownCannotStoreIsStoredByTheOther(t *testing.T) {
+	bubble(t, "the HTTP server's meets a failing store", func(t *testing.T) {
+		store := faulty.Wrap(mcptasks.NewMemoryStore(1 << 30))
+		d := deploy(t, mcptasks.WithStore(store))
+		d.tool("durable", d.sleep, mcptasks.Resumable(), mcptasks.After(20*time.Second))
+		p := newPeer(t, modern).as("ann").over(d.client)
+		reply := p.begin(t.Context(), "tools/call", plainCall("durable", obj{"seconds": 100}))
+		pass(time.Second)
+		store.Inflict(faulty.Fails, "Create")
+		go func() { _ = d.web.Shutdown(t.Context()) }()
+		pass(5 * time.Second)
+		store.Heal()
+		require.NoError(t, d.shutdown(5*time.Second))
+		assert.NotEmpty(t, idIn(p.wait(reply)))
+		assert.Len(t, d.stored(), 1)
 	})
 }

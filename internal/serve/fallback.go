@@ -123,7 +123,7 @@ func (f fallback) advise(ctx context.Context, req *bridge.Request, t *task.Task)
 	// against the tool's output schema.
 	tool, _ := b.FindTool(ctx, t.Tool)
 	typed := tool != nil && (tool.Tool.OutputSchema.Type != "" || tool.Tool.RawOutputSchema != nil)
-	result.IsError = typed || hostLimit(req.ClientName(ctx), req.Conn.Header) == 0
+	result.IsError = typed || !isKnownHost(req.ClientName(ctx), req.Conn.Header)
 	return result
 }
 
@@ -134,7 +134,7 @@ func (f fallback) outcomeOfCall(ctx context.Context, req *bridge.Request, t *tas
 		waitTool = req.Conn.Bridge.Fallback.Names(ctx)[0]
 	}
 	r := f.reply(ctx, t, waitTool, 0)
-	r.forModel = hostLimit(req.ClientName(ctx), req.Conn.Header) > 0
+	r.forModel = isKnownHost(req.ClientName(ctx), req.Conn.Header)
 	switch {
 	case r.printed.Total == 0 && (!r.forModel || len(t.Outcome) <= longResultBytes):
 	case t.Status == mcp.TaskStatusCompleted:

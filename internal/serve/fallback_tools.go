@@ -177,7 +177,7 @@ func (c fallbackCall) report(ctx context.Context, t *task.Task, seen int64, othe
 		t, seen = rerun, 0
 	}
 	r := c.reply(ctx, t, c.req.Params.Name, seen)
-	r.note, r.forModel = note, hostLimit(bridge.ClientOf(ctx).Info.Name, c.conn.Header) > 0
+	r.note, r.forModel = note, isKnownHost(bridge.ClientOf(ctx).Info.Name, c.conn.Header)
 	if !t.Ended() {
 		return r.advice("", others), nil
 	}

@@ -37,5 +37,7 @@ func hostLimit(name string, header http.Header) time.Duration {
 	return 0
 }
 
+func isKnownHost(name string, header http.Header) bool { return hostLimit(name, header) > 0 }
+
 // withMargin leaves a tenth of a limit for the reply to be made and to arrive.
 func withMargin(limit time.Duration) time.Duration { return limit - limit/10 }

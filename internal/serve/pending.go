@@ -77,15 +77,13 @@ type admittedCall struct {
 func (c *pendingCall) await(ctx context.Context) {
 	a := c.attempt
 	var overdue <-chan time.Time
-	var shutdown <-chan struct{}
+	var shutdown, closing <-chan struct{}
 	timer := time.NewTimer(c.plan.storeAfter)
 	defer timer.Stop()
 	if c.plan.storeAfter > 0 && c.plan.storeAfter != task.Unlimited {
 		overdue = timer.C
 		if c.policy.Resumable && !c.repo.TasksDieHere() { // another process can go on with it
-			either, release := async.EndingWith(c.life.Accepting, c.conn.Closing)
-			defer release()
-			shutdown = either.Done()
+			shutdown, closing = c.life.Accepting.Done(), c.conn.Closing.Done()
 		}
 	}
 	for gone, tries := ctx.Done(), 0; ; {
@@ -100,6 +98,9 @@ func (c *pendingCall) await(ctx context.Context) {
 			}
 		case <-shutdown:
 			shutdown = nil
+			c.becomeTask(a)
+		case <-closing:
+			closing = nil
 			c.becomeTask(a)
 		case <-gone:
 			gone = nil

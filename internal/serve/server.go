@@ -23,9 +23,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/server"
-
 	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/mcptasks/mcptasks/internal/async"
 	"github.com/mcptasks/mcptasks/internal/bridge"
@@ -97,12 +96,9 @@ func (s *Server) Attach() {
 
 // ExpectTaskTool says that the server is about to get one, which may be its first.
 func (s *Server) ExpectTaskTool() {
-	if !s.attached.Load() {
-		return
-	}
-	s.offered.Do(outputResource{s}.offer)
-	if !s.fallback.Off {
-		s.config.Bridge.Fallback.Names(context.Background()) // which adds them
+	if s.attached.Load() {
+		s.config.Bridge.Fallback.Expect()
+		s.offered.Do(outputResource{s}.offer)
 	}
 }
 
