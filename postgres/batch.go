@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -124,19 +123,17 @@ func whileAnyWaits[R any](batch []*call[R]) (ctx context.Context, release func()
 		return batch[0].ctx, func() {}
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(batch[0].ctx))
-	var gone atomic.Int64
-	leave := func() {
-		if gone.Add(1) == int64(len(batch)) {
-			cancel()
+	go func() {
+		defer cancel()
+		for _, c := range batch {
+			select {
+			case <-c.ctx.Done():
+			case <-ctx.Done():
+				return
+			}
 		}
-	}
-	stops := mapped(batch, func(c *call[R]) func() bool { return context.AfterFunc(c.ctx, leave) })
-	return ctx, func() {
-		for _, stop := range stops {
-			stop()
-		}
-		cancel()
-	}
+	}()
+	return ctx, cancel
 }
 
 // blamesARow reports whether a statement was refused for its data: a value, a constraint,

@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 const (
@@ -44,7 +46,7 @@ type database struct {
 	logger *slog.Logger
 	// strict is set if transactions are not READ COMMITTED unless they ask for it.
 	strict bool
-	writes semaphore
+	writes async.Semaphore
 	// reconnected is when the primary was last found to have moved, in Unix seconds.
 	reconnected atomic.Int64
 	warned      atomic.Int64
@@ -174,10 +176,10 @@ func collect[T any](ctx context.Context, db *database, to pgx.RowToFunc[T], stat
 // after ctx has ended the connection leaves the pool, and it is closed once the server
 // has answered or TCP has given up on it.
 func (db *database) write(ctx context.Context, last *atomic.Pointer[pgxpool.Conn], f func(context.Context, *pgx.Conn) error) (err error) {
-	if err := db.writes.acquire(ctx); err != nil {
-		return fmt.Errorf("waiting behind %d writes that the database has not finished: %w", maxWrites, err)
+	if !db.writes.TakeUnless(ctx) {
+		return fmt.Errorf("waiting behind %d writes that the database has not finished: %w", maxWrites, ctx.Err())
 	}
-	defer db.writes.release()
+	defer db.writes.Release()
 	var pooled *pgxpool.Conn
 	if last != nil {
 		pooled = last.Swap(nil)
@@ -287,30 +289,8 @@ func notNull(b []byte) []byte {
 	return b
 }
 
-// A semaphore lets in as many callers at once as its capacity, in the order in which they came.
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) release() { <-s }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// backOff pauses a write that has met others, for longer the more often it has.
-func backOff(ctx context.Context, conflicts int) error {
-	return sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 6)))
+// mayTry reports whether a write may be tried, which it may until ctx ends. It first pauses
+// one that has met others, for longer the more often it has.
+func mayTry(ctx context.Context, conflicts int) bool {
+	return conflicts == 0 || async.Sleep(ctx, rand.N(time.Millisecond<<min(conflicts-1, 6)), nil)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 const (
@@ -47,7 +48,7 @@ type dispatcher struct {
 	name   string
 	pool   *pgxpool.Pool
 	// slots bounds the calls of Run. River does that too, but only for one client.
-	slots   semaphore
+	slots   async.Semaphore
 	clients sync.WaitGroup
 
 	// These belong to the goroutine of Dispatch.
@@ -86,8 +87,8 @@ func (q *queue) Dispatch(ctx context.Context, w driver.Worker) error {
 	if err != nil {
 		return failure("starting River", err)
 	}
-	d := &dispatcher{queue: q, worker: w, name: rand.Text(), pool: pool, slots: make(semaphore, w.Concurrency), stopClient: func() {}}
-	for ; ctx.Err() == nil; _ = sleep(ctx, min(tick, w.Lease/4)) {
+	d := &dispatcher{queue: q, worker: w, name: rand.Text(), pool: pool, slots: make(async.Semaphore, w.Concurrency), stopClient: func() {}}
+	for ; ctx.Err() == nil; async.Sleep(ctx, min(tick, w.Lease/4), nil) {
 		chores, cancel := context.WithTimeout(ctx, choreTimeout)
 		err := errors.Join(d.keepClient(ctx, chores), d.offerDeclined(chores, time.Now()), d.offerLost(chores), d.publish(chores), d.sweep(chores))
 		cancel()
@@ -199,13 +200,11 @@ func (d *dispatcher) startClient(ctx, starting context.Context, poll time.Durati
 
 // work hands a job to the worker. Whatever comes of it, the job is then done with.
 func (d *dispatcher) work(ctx context.Context, job *river.Job[taskArgs]) {
-	select {
-	case d.slots <- struct{}{}:
-	default:
+	if !d.slots.TryTake() {
 		// The slots are in use by an earlier client, so another worker should have the task.
 		// Waiting here keeps River from fetching another job in its place.
 		d.finish(job, true)
-		if d.slots.acquire(ctx) != nil {
+		if !d.slots.TakeUnless(ctx) {
 			return
 		}
 	}
@@ -216,7 +215,7 @@ func (d *dispatcher) work(ctx context.Context, job *river.Job[taskArgs]) {
 	taken := false
 	defer func() {
 		d.finish(job, !taken)
-		d.slots.release()
+		d.slots.Release()
 	}()
 	taken = ctx.Err() == nil && d.worker.Run(job.Args.ID)
 }
@@ -377,7 +376,7 @@ func (d *dispatcher) stop(ctx context.Context) {
 	idle, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		for range cap(d.slots) {
-			d.slots <- struct{}{}
+			d.slots.Take()
 		}
 		close(idle)
 		d.clients.Wait()

@@ -62,7 +62,7 @@ var (
 
 // AppendJournal implements [driver.Store].
 func (j *journals) AppendJournal(ctx context.Context, namespace, id string, epoch int64, entry []byte) error {
-	for conflicts := 0; ; conflicts++ {
+	for conflicts := 0; mayTry(ctx, conflicts); conflicts++ {
 		request := &newEntry{id: id, epoch: epoch, entry: notNull(entry), mayCount: conflicts > 0 || len(entry) > 4<<10}
 		if err := j.appends.do(ctx, namespace, id, len(entry), request); err != nil || request.written {
 			return failure("adding to a journal", err)
@@ -74,10 +74,8 @@ func (j *journals) AppendJournal(ctx context.Context, namespace, id string, epoc
 		} else if err != nil {
 			return err
 		}
-		if err := backOff(ctx, conflicts); err != nil {
-			return err
-		}
 	}
+	return ctx.Err()
 }
 
 func (j *journals) sendAppends(ctx context.Context, namespace string, batch []*newEntry) error {

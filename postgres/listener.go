@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 const (
@@ -53,8 +54,8 @@ func (l *listener) Watch(ctx context.Context, namespace string, changed func(dri
 			l.db.warn("cannot listen for changes, so polling for them", l.db.followPrimary(err))
 		}
 		changed(driver.Change{})
-		if err := sleep(ctx, beat); err != nil {
-			return err
+		if !async.Sleep(ctx, beat, nil) {
+			return ctx.Err()
 		}
 	}
 }

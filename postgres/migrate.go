@@ -13,6 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/riverqueue/river/rivermigrate"
+
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 var (
@@ -59,8 +61,8 @@ func (m migrator) migrate(ctx context.Context) error {
 		if refusals++; refusals%30 == 2 {
 			m.db.logger.WarnContext(ctx, "mcptasks/postgres: the schema's upgrade waits for a lock, such as pg_dump holds", "schema", m.db.schema)
 		}
-		if ended := sleep(ctx, lockPause/2+rand.N(lockPause)); ended != nil {
-			return fmt.Errorf("waiting for a lock, such as pg_dump holds: %w", errors.Join(ended, err))
+		if !async.Sleep(ctx, lockPause/2+rand.N(lockPause), nil) {
+			return fmt.Errorf("waiting for a lock, such as pg_dump holds: %w", errors.Join(ctx.Err(), err))
 		}
 	}
 	return nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 // lineLife is how long a line is kept up to date before it is read afresh. The row
@@ -25,7 +27,7 @@ type places struct {
 // changed since the last. An index in this order would do the same job with less code, but while
 // a snapshot is open its head fills with every change there has been.
 type line struct {
-	busy    semaphore // guards the rest
+	busy    async.Semaphore // guards the rest
 	owners  map[pgtype.UUID]*waitingOwner
 	inOrder []*waitingOwner
 	// changedAt is that of the last change read, and expires when to start again.
@@ -45,12 +47,12 @@ func (a *waitingOwner) compare(b *waitingOwner) int {
 // NextInLine implements [driver.Store].
 func (p *places) NextInLine(ctx context.Context, namespace, tool string, perOwner int) (string, error) {
 	key := toolKey(namespace, tool)
-	known, _ := p.lines.LoadOrStore(key, &line{busy: make(semaphore, 1)})
+	known, _ := p.lines.LoadOrStore(key, &line{busy: make(async.Semaphore, 1)})
 	l := known.(*line)
-	if err := l.busy.acquire(ctx); err != nil {
-		return "", err
+	if !l.busy.TakeUnless(ctx) {
+		return "", ctx.Err()
 	}
-	defer l.busy.release()
+	defer l.busy.Release()
 	if err := p.catchUp(ctx, key, l); err != nil {
 		l.expires = time.Time{}
 		return "", failure("finding the next task in line", err)

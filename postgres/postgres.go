@@ -19,6 +19,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/mcptasks/mcptasks"
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 // A Store is a [mcptasks.Store] on PostgreSQL. It has nothing to close: shut the
@@ -72,7 +73,7 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,45}$`)
 // A pool of any size works. Allow for up to seven connections beyond its limit: one to
 // listen on, two to renew leases, and four for River if the process runs resumable tools.
 func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
-	db := &database{pool: pool, schema: defaultSchema, logger: slog.Default(), writes: make(semaphore, maxWrites)}
+	db := &database{pool: pool, schema: defaultSchema, logger: slog.Default(), writes: make(async.Semaphore, maxWrites)}
 	s := &Store{reader: newReader(db), outputs: &outputs{db}, leases: &leases{db: db}, places: &places{db: db}, totals: &totals{db}}
 	s.listener = &listener{db: db, leases: s.leases}
 	s.queue = &queue{db: db, listener: s.listener, driver: riverpgxv5.New(nil)}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/mcptasks/mcptasks/driver"
+	"github.com/mcptasks/mcptasks/internal/async"
 )
 
 // maxEdits bounds the updates between their read and their write. A renewal makes an
@@ -25,7 +26,7 @@ type writer struct {
 	reader *reader
 	queue  *queue
 	places *places
-	edits  semaphore
+	edits  async.Semaphore
 	recent recentRecords
 	// Writes that add or remove a job take several round trips, so they have batchers of their own.
 	creates, updates, createsWithJobs, updatesWithJobs batcher[*write]
@@ -35,7 +36,7 @@ type writer struct {
 }
 
 func newWriter(db *database, reader *reader, queue *queue, places *places) *writer {
-	w := &writer{db: db, reader: reader, queue: queue, places: places, edits: make(semaphore, maxEdits)}
+	w := &writer{db: db, reader: reader, queue: queue, places: places, edits: make(async.Semaphore, maxEdits)}
 	w.creates.send, w.updates.send = w.send, w.send
 	w.createsWithJobs.send, w.updatesWithJobs.send = w.sendWithJobs, w.sendWithJobs
 	return w
@@ -43,7 +44,7 @@ func newWriter(db *database, reader *reader, queue *queue, places *places) *writ
 
 // Create implements [driver.Store].
 func (w *writer) Create(ctx context.Context, rec driver.Record, journal [][]byte, unfinished driver.Quota) (driver.Record, error) {
-	for conflicts := 0; ; conflicts++ {
+	for conflicts := 0; mayTry(ctx, conflicts); conflicts++ {
 		request := newWrite(driver.Record{}, driver.Edit{Record: rec, Append: journal})
 		request.unfinished = unfinished
 		if written, err := w.try(ctx, request); err != nil {
@@ -54,10 +55,8 @@ func (w *writer) Create(ctx context.Context, rec driver.Record, journal [][]byte
 		if other, err := w.refuseCreate(ctx, request); err != nil {
 			return other, err
 		}
-		if err := backOff(ctx, conflicts); err != nil {
-			return driver.Record{}, err
-		}
 	}
+	return driver.Record{}, ctx.Err()
 }
 
 // refuseCreate returns the reason why a record cannot be added, if there still is one.
@@ -92,21 +91,19 @@ func used(key string) string {
 
 // Update implements [driver.Store].
 func (w *writer) Update(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (driver.Record, error) {
-	for conflicts := 0; ; conflicts++ {
+	for conflicts := 0; mayTry(ctx, conflicts); conflicts++ {
 		if rec, written, err := w.tryUpdate(ctx, namespace, id, edit); written || err != nil {
 			return rec, err
 		}
-		if err := backOff(ctx, conflicts); err != nil {
-			return driver.Record{}, err
-		}
 	}
+	return driver.Record{}, ctx.Err()
 }
 
 func (w *writer) tryUpdate(ctx context.Context, namespace, id string, edit func(*driver.Edit) error) (_ driver.Record, written bool, err error) {
-	if err := w.edits.acquire(ctx); err != nil {
-		return driver.Record{}, false, fmt.Errorf("postgres: waiting behind %d other updates: %w", maxEdits, err)
+	if !w.edits.TakeUnless(ctx) {
+		return driver.Record{}, false, fmt.Errorf("postgres: waiting behind %d other updates: %w", maxEdits, ctx.Err())
 	}
-	defer w.edits.release()
+	defer w.edits.Release()
 
 	// A recent record may be out of date. The write would show that, but the edit's
 	// error would not, so only an error for a record that has just been read counts.
