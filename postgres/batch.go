@@ -2,15 +2,12 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 const (
@@ -139,8 +136,7 @@ func whileAnyWaits[R any](batch []*call[R]) (ctx context.Context, release func()
 // blamesARow reports whether a statement was refused for its data: a value, a constraint,
 // a deadlock, a size or a trigger. Nothing has then been committed, so it may be sent again.
 func blamesARow(err error) bool {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (slices.Contains([]string{"22", "23", "40", "54", "P0"}, refusal.Code[:2]) || refusal.Code == "08P01") // NUL, in the simple protocol
+	return hasCode(err, "22", "23", "40", "54", "P0", "08P01") // the last is for NUL, in the simple protocol
 }
 
 func mapped[R, V any](all []R, value func(R) V) []V {
@@ -184,15 +180,15 @@ func newTable[R any](others int, columns ...column[R]) table[R] {
 	}
 }
 
-// fill puts a batch in the place of {batch} in a statement, and after its other arguments.
-func (t table[R]) fill(statement string, batch []R, others ...any) (sql string, args []any) {
-	source, args := t.many, slices.Grow(others, len(t.columns))
-	for _, c := range t.columns {
+// add adds a statement to t, with a batch in the place of {batch} and after its other arguments.
+func (tb table[R]) add(t *transaction, statement string, batch []R, others ...any) query {
+	source, args := tb.many, slices.Grow(others, len(tb.columns))
+	for _, c := range tb.columns {
 		if len(batch) == 1 {
-			source, args = t.one, append(args, c.one(batch[0]))
+			source, args = tb.one, append(args, c.one(batch[0]))
 		} else {
 			args = append(args, c.many(batch))
 		}
 	}
-	return strings.Replace(statement, "{batch}", source, 1), args
+	return t.add(strings.Replace(statement, "{batch}", source, 1), args...)
 }

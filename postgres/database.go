@@ -109,13 +109,16 @@ func (t *transaction) finishLong(ctx context.Context, conn *pgx.Conn) error {
 	return conn.SendBatch(ctx, &t.Batch).Close()
 }
 
-func (t *transaction) add(statement string, args ...any) *pgx.QueuedQuery {
-	return t.Queue(t.db.sql(statement), args...)
+// A query is one statement of a transaction.
+type query struct{ *pgx.QueuedQuery }
+
+func (t *transaction) add(statement string, args ...any) query {
+	return query{t.Queue(t.db.sql(statement), args...)}
 }
 
-// each adds a statement, and scans each row of its result into dest before it calls f.
-func (t *transaction) each(statement string, args, dest []any, f func()) {
-	t.add(statement, args...).Query(func(rows pgx.Rows) error {
+// each has every row of the result scanned into dest, and then calls f.
+func (q query) each(dest []any, f func()) {
+	q.Query(func(rows pgx.Rows) error {
 		_, err := pgx.ForEachRow(rows, dest, func() error { f(); return nil })
 		return err
 	})
@@ -248,9 +251,11 @@ func atMostEvery(seconds int64, last *atomic.Int64) bool {
 	return (now-then >= seconds || now < then) && last.CompareAndSwap(then, now)
 }
 
+// hasCode reports whether the server refused something with one of some codes, or with a code of
+// one of some classes, which are their first two characters.
 func hasCode(err error, codes ...string) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains(codes, refusal.Code)
+	return ok && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(refusal.Code, code) })
 }
 
 // failure says what was being done, unless err is nil.

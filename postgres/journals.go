@@ -79,19 +79,15 @@ func (j *journals) AppendJournal(ctx context.Context, namespace, id string, epoc
 }
 
 func (j *journals) sendAppends(ctx context.Context, namespace string, batch []*newEntry) error {
+	for _, e := range batch {
+		e.written = false // it may have been in a batch that was rolled back
+	}
 	var n int
-	var written []int
 	t := j.db.begin()
 	note := partFor(batch, noteEntries, func(e *newEntry) bool { return e.mayCount })
-	statement, args := newEntryTable.fill(appendEntries+note+` SELECT n FROM held`, batch, namespace, note != "")
-	t.each(statement, args, []any{&n}, func() { written = append(written, n) })
-	if err := t.write(ctx); err != nil {
-		return err
-	}
-	for _, n := range written {
-		batch[n-1].written = true
-	}
-	return nil
+	newEntryTable.add(t, appendEntries+note+` SELECT n FROM held`, batch, namespace, note != "").
+		each([]any{&n}, func() { batch[n-1].written = true })
+	return t.write(ctx)
 }
 
 // A journalRead is a request for a page of a journal. Thousands share statements
@@ -150,8 +146,7 @@ func (j *journals) sendReads(ctx context.Context, namespace string, batch []*jou
 		entry     []byte
 	)
 	t := j.db.begin()
-	statement, args := journalReadTable.fill(readJournals, batch, namespace)
-	t.each(statement, args, []any{&n, &walked, &wanted, &entry}, func() {
+	journalReadTable.add(t, readJournals, batch, namespace).each([]any{&n, &walked, &wanted, &entry}, func() {
 		switch r := batch[n-1]; {
 		case walked == 0:
 			r.found, r.entries = true, nil

@@ -49,8 +49,7 @@ func (o *outputs) AppendOutput(ctx context.Context, namespace string, chunks []d
 			bytes += len(chunks[n].Data)
 		}
 		t := o.db.begin()
-		statement, args := chunkTable.fill(appendChunks, chunks[:n], namespace)
-		t.add(statement, args...)
+		chunkTable.add(t, appendChunks, chunks[:n], namespace)
 		if err := t.commit(ctx); err != nil {
 			return failure("adding output", err)
 		}
@@ -80,7 +79,7 @@ const readOutput = `
 func (o *outputs) Output(ctx context.Context, namespace, id string, offset int64, maxBytes int) (page driver.OutputPage, err error) {
 	var c driver.Chunk
 	t := o.db.begin()
-	t.each(readOutput, []any{namespace, id, offset, maxBytes}, []any{&c.Offset, &c.Size, &c.Data, &page.Start, &page.End}, func() {
+	t.add(readOutput, namespace, id, offset, maxBytes).each([]any{&c.Offset, &c.Size, &c.Data, &page.Start, &page.End}, func() {
 		page.Chunks = append(page.Chunks, c)
 	})
 	switch err := t.send(ctx); {

@@ -75,9 +75,9 @@ func (p *places) catchUp(ctx context.Context, tool pgtype.UUID, l *line) error {
 		read      waitingOwner
 	)
 	t := p.db.begin()
-	t.each(`SELECT key, changed_at, wanted > 0, taken, coalesce(turn, changed_at), coalesce(first_id, '') FROM mcptasks.places
-		WHERE tool_key = $1 AND changed_at > $2 ORDER BY taken, turn`,
-		[]any{tool, l.changedAt}, []any{&key, &changedAt, &wants, &read.taken, &read.turn, &read.firstID}, func() {
+	t.add(`SELECT key, changed_at, wanted > 0, taken, coalesce(turn, changed_at), coalesce(first_id, '') FROM mcptasks.places
+		WHERE tool_key = $1 AND changed_at > $2 ORDER BY taken, turn`, tool, l.changedAt).
+		each([]any{&key, &changedAt, &wants, &read.taken, &read.turn, &read.firstID}, func() {
 			if changedAt.After(l.changedAt) {
 				l.changedAt = changedAt
 			}

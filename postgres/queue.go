@@ -121,8 +121,7 @@ func (q *queue) add(ctx context.Context, tx pgx.Tx, last *transaction, jobs []*j
 		return nil
 	}
 	err := q.insertJobs(ctx, tx, jobs)
-	statement, args := jobTable.fill(`INSERT INTO mcptasks.queue (`+jobColumns+`) SELECT `+jobColumns+` FROM {batch}`, jobs)
-	last.add(statement, args...)
+	jobTable.add(last, `INSERT INTO mcptasks.queue (`+jobColumns+`) SELECT `+jobColumns+` FROM {batch}`, jobs)
 	return err
 }
 
@@ -146,10 +145,9 @@ func (q *queue) replace(ctx context.Context, tx pgx.Tx, last *transaction, jobs 
 		return err
 	}
 	err := q.insertJobs(ctx, tx, jobs)
-	statement, args := jobTable.fill(`UPDATE mcptasks.queue q SET job_id = r.job_id FROM {batch}, LATERAL (
+	jobTable.add(last, `UPDATE mcptasks.queue q SET job_id = r.job_id FROM {batch}, LATERAL (
 		SELECT ctid FROM mcptasks.queue WHERE id = r.id AND namespace = r.namespace AND offers = r.offers FOR UPDATE SKIP LOCKED) row
 		WHERE q.ctid = row.ctid`, jobs)
-	last.add(statement, args...)
 	return err
 }
 
@@ -230,8 +228,8 @@ func readTurns(t *transaction, batch []*write) turns {
 	})
 	if len(firsts) > 0 {
 		var n, last, otherTools int64
-		statement, args := turnTable.fill(readLastTurns, firsts, firsts[0].namespaceKey)
-		t.each(statement, args, []any{&n, &last, &otherTools}, func() { *all[firsts[n-1].ownerToolKey] = turn{last, 1 + otherTools} })
+		turnTable.add(t, readLastTurns, firsts, firsts[0].namespaceKey).
+			each([]any{&n, &last, &otherTools}, func() { *all[firsts[n-1].ownerToolKey] = turn{last, 1 + otherTools} })
 	}
 	return all
 }

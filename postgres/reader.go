@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/mcptasks/mcptasks/driver"
 )
@@ -19,31 +20,29 @@ import (
 const maxSharedBytes = 16 << 10
 
 const (
-	// recordColumns are those of the table t that scanRecord reads, all but the state.
+	// recordColumns are those of the table t that fieldsOf is for, all but the state.
 	recordColumns = `t.id, t.namespace, owner, tool, created_at, phase, stage, place, t.epoch, version, updated_at,
 		CASE phase WHEN 'held' THEN (SELECT due_at FROM mcptasks.leases WHERE id = t.id AND namespace = t.namespace) ELSE t.due_at END,
 		expires_at, retention_ns, coalesce(join_key, ''), join_call, owed, status, message, progress, total`
-	unexpired = `(expires_at <= now()) IS NOT TRUE`
+	selectRecords = `SELECT ` + recordColumns + `, nullif(state, '') FROM `
+	unexpired     = `(expires_at <= now()) IS NOT TRUE`
 	// theTask is the row of the request r. OFFSET 0 makes it a lookup for each request, and not a join.
 	theTask = `LATERAL (SELECT * FROM mcptasks.tasks WHERE id = r.id AND namespace = $1 AND ` + unexpired + ` OFFSET 0) t`
 )
 
-// scanRecord reads recordColumns and the state, and any columns that follow them into more.
-func scanRecord(row pgx.Row, more ...any) (r driver.Record, err error) {
-	var updated, due, expires pgtype.Timestamptz
-	err = row.Scan(append([]any{
-		&r.ID, &r.Namespace, &r.Owner, &r.Tool, &r.CreatedAt, (*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place),
-		&r.Epoch, &r.Version, &updated, &due, &expires, (*int64)(&r.Retention), &r.JoinKey, &r.JoinCall, &r.Owed,
-		(*string)(&r.Status), &r.Message, &r.Progress, &r.Total, &r.State,
-	}, more...)...)
-	r.UpdatedAt, r.DueAt, r.ExpiresAt = updated.Time, due.Time, expires.Time
-	if len(r.State) == 0 {
-		r.State = nil
+// fieldsOf returns where to scan recordColumns and the state.
+func fieldsOf(r *driver.Record) []any {
+	return []any{
+		&r.ID, &r.Namespace, &r.Owner, &r.Tool, &r.CreatedAt, (*string)(&r.Phase), (*string)(&r.Stage), (*string)(&r.Place), &r.Epoch, &r.Version,
+		&r.UpdatedAt, (*zeronull.Timestamptz)(&r.DueAt), (*zeronull.Timestamptz)(&r.ExpiresAt), (*int64)(&r.Retention),
+		&r.JoinKey, &r.JoinCall, &r.Owed, (*string)(&r.Status), &r.Message, &r.Progress, &r.Total, &r.State,
 	}
-	return r, err
 }
 
-func toRecord(row pgx.CollectableRow) (driver.Record, error) { return scanRecord(row) }
+func toRecord(row pgx.CollectableRow) (r driver.Record, err error) {
+	err = row.Scan(fieldsOf(&r)...)
+	return r, err
+}
 
 // A reader reads and finds records.
 type reader struct {
@@ -63,9 +62,13 @@ type read struct {
 	withOutcome bool
 	// maxBytes is the size above which the record comes without its state and outcome.
 	maxBytes int64
+	answer
+}
 
-	found, whole bool
+// An answer is a row of readTasks, or zero if the record is missing.
+type answer struct {
 	record       driver.Record
+	found, whole bool
 	now          time.Time
 }
 
@@ -76,7 +79,7 @@ var readTable = newTable(1,
 )
 
 const readTasks = `
-	SELECT ` + recordColumns + `, CASE WHEN whole THEN state END, CASE WHEN whole AND with_outcome THEN outcome END, whole, now(), n
+	SELECT ` + recordColumns + `, CASE WHEN whole THEN nullif(state, '') END, CASE WHEN whole AND with_outcome THEN outcome END, whole, now(), n
 	FROM {batch}, ` + theTask + `,
 		LATERAL (SELECT octet_length(state)::bigint + CASE WHEN with_outcome THEN coalesce(octet_length(outcome), 0) ELSE 0 END <= max_bytes) size (whole)`
 
@@ -110,21 +113,12 @@ func (r *reader) read(ctx context.Context, namespace, id string, withOutcome boo
 }
 
 func (r *reader) sendReads(ctx context.Context, namespace string, batch []*read) error {
-	statement, args := readTable.fill(readTasks, batch, namespace)
-	_, err := collect(ctx, r.db, func(row pgx.CollectableRow) (n int, err error) {
-		var (
-			outcome []byte
-			whole   bool
-			now     time.Time
-		)
-		rec, err := scanRecord(row, &outcome, &whole, &now, &n)
-		if err == nil {
-			rec.Outcome = outcome
-			batch[n-1].found, batch[n-1].whole, batch[n-1].record, batch[n-1].now = true, whole, rec, now
-		}
-		return n, err
-	}, statement, args...)
-	return err
+	var n int
+	row := answer{found: true}
+	t := r.db.begin()
+	readTable.add(t, readTasks, batch, namespace).
+		each(append(fieldsOf(&row.record), &row.record.Outcome, &row.whole, &row.now, &n), func() { batch[n-1].answer = row })
+	return t.send(ctx)
 }
 
 // These are the parts of Find's statement. $1 and $2 are where the page before ended, and $3 the limit.
@@ -175,7 +169,7 @@ func (r *reader) Find(ctx context.Context, q driver.Query) ([]driver.Record, err
 		from, args = inGiven, []any{scope, slices.Compact(stages)}
 	}
 	statement := strings.NewReplacer("{key}", column, "{beyond}", beyond, "{order}", order).
-		Replace(`SELECT ` + recordColumns + `, state FROM (SELECT t.* FROM ` + from + firstPage + `) t`)
+		Replace(selectRecords + `(SELECT t.* FROM ` + from + firstPage + `) t`)
 	page, err := collect(ctx, r.db, toRecord, statement, append([]any{after, q.AfterID, q.Limit}, args...)...)
 	return page, failure("finding tasks", err)
 }

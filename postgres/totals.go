@@ -23,10 +23,7 @@ const (
 
 // Counts implements [driver.Store].
 func (s *totals) Counts(ctx context.Context, namespace string) ([]driver.Count, error) {
-	counts, err := collect(ctx, s.db, func(row pgx.CollectableRow) (c driver.Count, err error) {
-		err = row.Scan(&c.Tool, (*string)(&c.Stage), &c.Tasks)
-		return c, err
-	}, `SELECT tool, stage, sum(tasks)::bigint FROM (
+	counts, err := collect(ctx, s.db, pgx.RowToStructByNameLax[driver.Count], `SELECT tool, stage, sum(tasks)::bigint AS tasks FROM (
 			SELECT namespace_key, tool, stage, tasks FROM mcptasks.stage_sums
 			UNION ALL
 			SELECT namespace_key, tool, stage, tasks FROM mcptasks.changes, `+stageSteps+`) c
@@ -36,10 +33,7 @@ func (s *totals) Counts(ctx context.Context, namespace string) ([]driver.Count, 
 
 // Endings implements [driver.Store].
 func (s *totals) Endings(ctx context.Context, namespace string, since time.Time) ([]driver.Count, error) {
-	counts, err := collect(ctx, s.db, func(row pgx.CollectableRow) (c driver.Count, err error) {
-		err = row.Scan(&c.Tool, (*string)(&c.Stage), &c.Minute, &c.Tasks)
-		return c, err
-	}, `SELECT tool, stage, minute, sum(tasks)::bigint FROM (
+	counts, err := collect(ctx, s.db, pgx.RowToStructByName[driver.Count], `SELECT tool, stage, minute, sum(tasks)::bigint AS tasks FROM (
 			SELECT namespace_key, tool, stage, minute, tasks FROM mcptasks.ending_sums
 			UNION ALL
 			SELECT namespace_key, tool, entered_stage, `+endMinute+`, 1 FROM mcptasks.changes) e
@@ -93,7 +87,7 @@ func (s *totals) Purge(ctx context.Context, limit int) (purged int, err error) {
 	var changed bool
 	for moved := changesPerSum; moved == changesPerSum; changed = changed || moved > 0 {
 		t := s.db.begin()
-		t.each(sumChanges, []any{changesPerSum}, []any{&moved, &some}, func() { emptyOwners = append(emptyOwners, some...) })
+		t.add(sumChanges, changesPerSum).each([]any{&moved, &some}, func() { emptyOwners = append(emptyOwners, some...) })
 		t.add(deleteUnlocked("tasks", `expires_at <= now() ORDER BY expires_at LIMIT $1`), limit-purged).Exec(func(tag pgconn.CommandTag) error {
 			purged += int(tag.RowsAffected())
 			return nil

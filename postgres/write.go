@@ -318,15 +318,14 @@ func addWrites(t *transaction, batch []*write, withCounts bool) {
 
 	var n int
 	var now time.Time
-	statement, args := table.fill(statement, batch, batch[0].Namespace, t.db.channel(batch[0].Namespace), entries)
-	t.each(statement, args, []any{&n, &now, nil}, func() { batch[n-1].written, batch[n-1].now = true, now })
+	table.add(t, statement, batch, batch[0].Namespace, t.db.channel(batch[0].Namespace), entries).
+		each([]any{&n, &now, nil}, func() { batch[n-1].written, batch[n-1].now = true, now })
 }
 
 // addCounts adds the parts that addWrites has left out, for the writes that were made.
 func addCounts(t *transaction, written []*write) {
 	if quotas, places := countParts(written); quotas+places != "" {
-		statement, args := countTable.fill(`WITH written AS (SELECT * FROM {batch})`+quotas+` SELECT`+places, written)
-		t.add(statement, args...)
+		countTable.add(t, `WITH written AS (SELECT * FROM {batch})`+quotas+` SELECT`+places, written)
 	}
 }
 

@@ -66,14 +66,14 @@ func (w *writer) refuseCreate(ctx context.Context, r *write) (other driver.Recor
 	var hasRival bool
 	t, names := w.db.begin(), []any{r.Namespace, r.ID, r.JoinKey}
 	t.add(`DELETE FROM mcptasks.tasks WHERE ctid = ANY (ARRAY(SELECT ctid FROM `+rivals+` WHERE expires_at <= now()))`, names...)
-	t.each(`SELECT EXISTS (SELECT FROM `+rivals+` WHERE `+unexpired+`), `+used("$4")+`, `+used("$5"),
-		append(names, r.namespaceKey, r.ownerKey), []any{&hasRival, &total, &owned}, func() {})
+	t.add(`SELECT EXISTS (SELECT FROM `+rivals+` WHERE `+unexpired+`), `+used("$4")+`, `+used("$5"),
+		append(names, r.namespaceKey, r.ownerKey)...).each([]any{&hasRival, &total, &owned}, func() {})
 	if err := t.commit(ctx); err != nil {
 		return other, failure("creating a task", err)
 	} else if !hasRival {
 		return other, r.unfinished.Check(r.Owner, total, owned)
 	}
-	found, err := collect(ctx, w.db, toRecord, `SELECT `+recordColumns+`, state FROM `+rivals+` WHERE `+unexpired, names...)
+	found, err := collect(ctx, w.db, toRecord, selectRecords+rivals+` WHERE `+unexpired, names...)
 	if len(found) == 0 {
 		return other, failure("creating a task", err)
 	}
