@@ -95,7 +95,7 @@ func (db *database) begin() *transaction {
 }
 
 // beginLong begins a transaction of several round trips, which River's statements need. If this
-// process freezes between them, the server ends it. The last is sent by finishLong.
+// process freezes between them, the server ends it. It is for sendLong.
 func (db *database) beginLong() *transaction {
 	t := &transaction{db: db}
 	t.BeginTx(readCommitted)
@@ -104,9 +104,17 @@ func (db *database) beginLong() *transaction {
 	return t
 }
 
-func (t *transaction) finishLong(ctx context.Context, conn *pgx.Conn) error {
-	t.Queue("COMMIT")
-	return conn.SendBatch(ctx, &t.Batch).Close()
+// sendLong sends the first round trip, and leaves the next ones to f. What that adds to last goes with the commit.
+func (t *transaction) sendLong(ctx context.Context, conn *pgx.Conn, f func(tx pgx.Tx, last *transaction) error) error {
+	first, last := conn.SendBatch(ctx, &t.Batch), &transaction{db: t.db}
+	if err := first.Close(); err != nil {
+		return err
+	}
+	if err := f(first.Tx(), last); err != nil {
+		return err
+	}
+	last.Queue("COMMIT")
+	return conn.SendBatch(ctx, &last.Batch).Close()
 }
 
 // A query is one statement of a transaction.
@@ -275,8 +283,11 @@ func key(names ...string) pgtype.UUID {
 func ownerKey(namespace, owner string) pgtype.UUID { return key(namespace, "owner", owner) }
 func toolKey(namespace, tool string) pgtype.UUID   { return key(namespace, "tool", tool) }
 
-func ownerToolKey(namespace, owner, tool string) pgtype.UUID {
-	return key(namespace, "owner", owner, "tool", tool)
+// keys are the digests by which a task is found and counted.
+type keys struct{ namespaceKey, ownerKey, toolKey, ownerToolKey pgtype.UUID }
+
+func keysOf(namespace, owner, tool string) keys {
+	return keys{key(namespace), ownerKey(namespace, owner), toolKey(namespace, tool), key(namespace, "owner", owner, "tool", tool)}
 }
 
 // nullable makes the zero time NULL.

@@ -305,7 +305,7 @@ func (d *dispatcher) sweep(ctx context.Context) error {
 
 func (d *dispatcher) deleteFinished(ctx context.Context) error {
 	const page = 1000
-	client, err := d.client(riverpgxv5.New(d.pool))
+	client, err := d.client(d.pool)
 	finished := river.NewJobDeleteManyParams().States(rivertype.JobStateCompleted, rivertype.JobStateCancelled, rivertype.JobStateDiscarded)
 	for more := true; more && err == nil; {
 		var deleted *river.JobDeleteManyResult
@@ -318,7 +318,7 @@ func (d *dispatcher) deleteFinished(ctx context.Context) error {
 // sweepAfterOthers clears away the jobs that dead workers have left. River lets only a job
 // finish those that seem to be running, so if there are any it inserts one that does.
 func (d *dispatcher) sweepAfterOthers(ctx context.Context) error {
-	client, err := d.client(riverpgxv5.New(d.pool))
+	client, err := d.client(d.pool)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/mcptasks/mcptasks/internal/async"
@@ -44,7 +45,7 @@ type migrator struct {
 // migrate takes steps until none is left. Each has its own transaction, as
 // River's need, and no lock outlives one, as a transaction pooler needs.
 func (m migrator) migrate(ctx context.Context) error {
-	river, err := rivermigrate.New(m.queue.driver, &rivermigrate.Config{Schema: m.db.schema, Logger: slog.New(slog.DiscardHandler)})
+	river, err := rivermigrate.New(riverpgxv5.New(nil), &rivermigrate.Config{Schema: m.db.schema, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
@@ -163,16 +164,13 @@ func (m migrator) apply(ctx context.Context, tx pgx.Tx, version int) error {
 	if err != nil {
 		return err
 	}
+	last := &transaction{db: m.db}
 	for jobs := range slices.Chunk(queued, 1000) {
-		last := &transaction{db: m.db}
 		if err := m.queue.replace(ctx, tx, last, jobs); err != nil {
 			return err
 		}
-		if err := tx.SendBatch(ctx, &last.Batch).Close(); err != nil {
-			return err
-		}
 	}
-	return nil
+	return tx.SendBatch(ctx, &last.Batch).Close()
 }
 
 var errNotOwner = errors.New("this role does not")

@@ -61,7 +61,7 @@ func (p *places) NextInLine(ctx context.Context, namespace, tool string, perOwne
 		return l.inOrder[0].firstID, nil
 	}
 	// No other owner has room either, and only the empty one needs none.
-	return cmp.Or(l.owners[ownerToolKey(namespace, "", tool)], &waitingOwner{}).firstID, nil
+	return cmp.Or(l.owners[keysOf(namespace, "", tool).ownerToolKey], &waitingOwner{}).firstID, nil
 }
 
 func (p *places) catchUp(ctx context.Context, tool pgtype.UUID, l *line) error {

@@ -16,7 +16,6 @@ import (
 	"regexp"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
 	"github.com/mcptasks/mcptasks"
 	"github.com/mcptasks/mcptasks/internal/async"
@@ -76,7 +75,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, erro
 	db := &database{pool: pool, schema: defaultSchema, logger: slog.Default(), writes: make(async.Semaphore, maxWrites)}
 	s := &Store{reader: newReader(db), outputs: &outputs{db}, leases: &leases{db: db}, places: &places{db: db}, totals: &totals{db}}
 	s.listener = &listener{db: db, leases: s.leases}
-	s.queue = &queue{db: db, listener: s.listener, driver: riverpgxv5.New(nil)}
+	s.queue = &queue{db: db, listener: s.listener}
 	s.writer, s.journals = newWriter(db, s.reader, s.queue, s.places), newJournals(db, s.reader)
 	for _, opt := range opts {
 		opt(s)

@@ -176,13 +176,14 @@ func (r *reader) Find(ctx context.Context, q driver.Query) ([]driver.Record, err
 
 // scopeOf returns the key that the records of q's owner and tool have, and its column.
 func scopeOf(q driver.Query) (column string, value pgtype.UUID) {
+	k := keysOf(q.Namespace, q.Owner, q.Tool)
 	switch {
 	case q.Owner != "" && q.Tool != "":
-		return "owner_tool_key", ownerToolKey(q.Namespace, q.Owner, q.Tool)
+		return "owner_tool_key", k.ownerToolKey
 	case q.Owner != "":
-		return "owner_key", ownerKey(q.Namespace, q.Owner)
+		return "owner_key", k.ownerKey
 	case q.Tool != "":
-		return "tool_key", toolKey(q.Namespace, q.Tool)
+		return "tool_key", k.toolKey
 	}
-	return "namespace_key", key(q.Namespace)
+	return "namespace_key", k.namespaceKey
 }

@@ -20,14 +20,13 @@ const unlimited = math.MaxInt
 // Its methods work out all that follows from it, so that the statements only apply that.
 type write struct {
 	driver.Record
+	keys
 	// old is zero for a new record.
 	old                 driver.Record
 	entries             [][]byte
 	entryBytes          int
 	clearJournal, quiet bool
 	unfinished, places  driver.Quota
-
-	namespaceKey, ownerKey, toolKey, ownerToolKey pgtype.UUID
 
 	// These say what comes before it in its batch.
 	entriesAhead, ownedAhead int
@@ -39,13 +38,11 @@ type write struct {
 func newWrite(old driver.Record, e driver.Edit) *write {
 	r := &write{
 		Record: e.Record, old: old, entries: e.Append, clearJournal: e.ClearJournal, quiet: e.Quiet, places: e.Places,
-		unfinished: driver.Quota{Total: unlimited, PerOwner: unlimited},
+		unfinished: driver.Quota{Total: unlimited, PerOwner: unlimited}, keys: keysOf(e.Record.Namespace, e.Record.Owner, e.Record.Tool),
 	}
 	if r.places == (driver.Quota{}) || r.step(driver.PlaceTaken) <= 0 {
 		r.places = r.unfinished
 	}
-	r.namespaceKey, r.ownerKey = key(r.Namespace), ownerKey(r.Namespace, r.Owner)
-	r.toolKey, r.ownerToolKey = toolKey(r.Namespace, r.Tool), ownerToolKey(r.Namespace, r.Owner, r.Tool)
 	for _, entry := range r.entries {
 		r.entryBytes += len(entry)
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -167,36 +168,27 @@ func (w *writer) send(ctx context.Context, _ string, batch []*write) error {
 // between, no other task waits for the server to end the transaction.
 func (w *writer) sendWithJobs(ctx context.Context, namespace string, batch []*write) error {
 	return w.db.write(ctx, &w.jobsConn, func(ctx context.Context, conn *pgx.Conn) error {
-		first, last := w.db.beginLong(), &transaction{db: w.db}
+		first := w.db.beginLong()
 		turns := readTurns(first, batch)
 		addWrites(first, batch, false)
-		results := conn.SendBatch(ctx, &first.Batch)
-		if err := results.Close(); err != nil {
-			return err
-		}
-
-		var written []*write
-		var entering []*job
-		var leaving []string
-		for _, r := range batch {
-			switch {
-			case !r.written:
-				continue
-			case r.Phase == driver.PhaseQueued:
-				entering = append(entering, turns.next(r))
-			default:
-				leaving = append(leaving, r.ID)
+		return first.sendLong(ctx, conn, func(tx pgx.Tx, last *transaction) error {
+			written := slices.DeleteFunc(slices.Clone(batch), func(r *write) bool { return !r.written })
+			var entering []*job
+			var leaving []string
+			for _, r := range written {
+				if r.Phase == driver.PhaseQueued {
+					entering = append(entering, turns.next(r))
+				} else {
+					leaving = append(leaving, r.ID)
+				}
 			}
-			written = append(written, r)
-		}
-		if err := w.queue.remove(ctx, results.Tx(), namespace, leaving); err != nil {
+			if err := w.queue.remove(ctx, tx, namespace, leaving); err != nil {
+				return err
+			}
+			err := w.queue.insertJobs(ctx, tx, last, insertRows, entering)
+			addCounts(last, written)
 			return err
-		}
-		if err := w.queue.add(ctx, results.Tx(), last, entering); err != nil {
-			return err
-		}
-		addCounts(last, written)
-		return last.finishLong(ctx, conn)
+		})
 	})
 }
 
