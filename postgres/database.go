@@ -132,21 +132,17 @@ func (q query) each(dest []any, f func()) {
 	})
 }
 
-// A sender is a pool or a connection.
-type sender interface {
-	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
-}
-
-func (t *transaction) sendOn(ctx context.Context, to sender) error {
+// ended returns all the statements, to be sent.
+func (t *transaction) ended() *pgx.Batch {
 	if t.db.strict {
 		t.Queue("COMMIT")
 	}
-	return to.SendBatch(ctx, &t.Batch).Close()
+	return &t.Batch
 }
 
 // send is for reads, and for writes that nobody relies on: it interrupts them when ctx ends.
 func (t *transaction) send(ctx context.Context) error {
-	return t.db.followPrimary(t.sendOn(ctx, t.db.pool))
+	return t.db.followPrimary(t.db.pool.SendBatch(ctx, t.ended()).Close())
 }
 
 // commit is for other writes. It returns when ctx ends, but leaves them to finish; see write.
@@ -163,7 +159,14 @@ func (t *transaction) commit(ctx context.Context) error {
 
 // write is like commit, but waits for the server's answer. It is for the goroutine of a batcher.
 func (t *transaction) write(ctx context.Context) error {
-	return t.db.write(ctx, nil, func(ctx context.Context, conn *pgx.Conn) error { return t.sendOn(ctx, conn) })
+	return t.db.write(ctx, nil, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, t.ended()).Close() })
+}
+
+// exec sends one statement; see send.
+func (db *database) exec(ctx context.Context, statement string, args ...any) error {
+	t := db.begin()
+	t.add(statement, args...)
+	return t.send(ctx)
 }
 
 // collect returns the rows of one statement.
@@ -292,10 +295,6 @@ func keysOf(namespace, owner, tool string) keys {
 
 // nullable makes the zero time NULL.
 func nullable(t time.Time) pgtype.Timestamptz { return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()} }
-
-func interval(d time.Duration) pgtype.Interval {
-	return pgtype.Interval{Microseconds: d.Microseconds(), Valid: true}
-}
 
 // notNull keeps pgx from taking no bytes for NULL.
 func notNull(b []byte) []byte {

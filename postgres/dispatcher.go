@@ -164,7 +164,7 @@ func (d *dispatcher) offerLost(ctx context.Context) error {
 	}
 	d.looked, d.passed, d.wasFull = time.Now(), 0, d.full()
 	d.mu.Unlock()
-	return d.offerAgain(ctx, `tool_key = ANY ($1) AND turn < $2 AND offered_at < now() - $3::interval`, d.toolKeys, passed, interval(d.worker.Lease))
+	return d.offerAgain(ctx, `tool_key = ANY ($1) AND turn < $2 AND offered_at < now() - $3::interval`, d.toolKeys, passed, d.worker.Lease)
 }
 
 // publish writes the worker's row, if that is due or its turn has moved on.
@@ -174,11 +174,10 @@ func (d *dispatcher) publish(ctx context.Context) error {
 	if len(d.toolKeys) == 0 || !due && max(turn-d.publishedTurn, d.publishedTurn-turn) < turnSlack {
 		return nil
 	}
-	t := d.db.begin()
-	t.add(`INSERT INTO mcptasks.workers (name, namespace_key, tool_keys, turn, expires_at) VALUES ($1, $2, $3, $4, now() + $5::interval)
+	err := d.db.exec(ctx, `INSERT INTO mcptasks.workers (name, namespace_key, tool_keys, turn, expires_at) VALUES ($1, $2, $3, $4, now() + $5::interval)
 		ON CONFLICT (name) DO UPDATE SET tool_keys = excluded.tool_keys, turn = excluded.turn, expires_at = excluded.expires_at`,
-		d.name, key(d.worker.Namespace), d.toolKeys, turn, interval(leasesToExpiry*d.worker.Lease))
-	if err := t.send(ctx); err != nil {
+		d.name, key(d.worker.Namespace), d.toolKeys, turn, leasesToExpiry*d.worker.Lease)
+	if err != nil {
 		return err
 	}
 	d.publishedTurn = turn
@@ -197,9 +196,7 @@ func (d *dispatcher) stop(ctx context.Context) {
 		_ = f(ctx) // whatever is left undone, other workers do later
 	}
 	briefly(func(ctx context.Context) error { // or new tasks would be given turns that only this worker has reached
-		t := d.db.begin()
-		t.add(`UPDATE mcptasks.workers SET tool_keys = '{}' WHERE name = $1`, d.name)
-		return t.send(ctx)
+		return d.db.exec(ctx, `UPDATE mcptasks.workers SET tool_keys = '{}' WHERE name = $1`, d.name)
 	})
 	running, stopped := context.WithCancel(ctx)
 	go func() {

@@ -72,7 +72,7 @@ func (l *leases) renewOn(ctx context.Context, pool *pgxpool.Pool, namespace stri
 		object, _ := json.Marshal(byEpochAndID) // strings and numbers cannot fail
 		var numbers, versions []int64
 		ids := mapped(some, func(one driver.Lease) string { return one.ID })
-		t.add(renewLeases, namespace, interval(lease), ids, string(object)).each([]any{&numbers, &versions}, func() {
+		t.add(renewLeases, namespace, lease, ids, string(object)).each([]any{&numbers, &versions}, func() {
 			for i, n := range numbers {
 				renewed = append(renewed, driver.Lease{ID: some[n].ID, Epoch: some[n].Epoch, Version: versions[i]})
 			}

@@ -158,9 +158,9 @@ func (r *reader) Find(ctx context.Context, q driver.Query) ([]driver.Record, err
 	from, args := inAny, []any{scope}
 	switch {
 	case q.Due == driver.DueUnfinished:
-		from, args = due, []any{q.Namespace, []string{"queued", "held", "parked", "open"}, interval(q.Within)}
+		from, args = due, []any{q.Namespace, []string{"queued", "held", "parked", "open"}, q.Within}
 	case q.Due == driver.DueEnded:
-		from, args = due, []any{q.Namespace, []string{"ended"}, interval(q.Within)}
+		from, args = due, []any{q.Namespace, []string{"ended"}, q.Within}
 	case q.ShortID != "":
 		from, args = withShortID, []any{q.Namespace, q.ShortID, q.ShortID + strings.Repeat(string(utf8.MaxRune), 256)} // no ID is longer
 	case len(q.Stages) > 0:

@@ -103,7 +103,7 @@ func (s *totals) Purge(ctx context.Context, limit int) (purged int, err error) {
 	t := s.db.begin()
 	t.add(deleteUnlocked("byte_sums", `owner_key = ANY ($1) AND bytes = 0`), emptyOwners)
 	t.add(deleteUnlocked("quotas", `key = ANY ($1) AND used = 0`), emptyOwners)
-	t.add(deleteUnlocked("places", `wanted = 0 AND taken = 0 AND turn IS NOT NULL AND changed_at < now() - $1::interval`), interval(2*lineLife))
+	t.add(deleteUnlocked("places", `wanted = 0 AND taken = 0 AND turn IS NOT NULL AND changed_at < now() - $1::interval`), 2*lineLife)
 	t.add(deleteUnlocked("turns_reached r", `turn < (SELECT turn FROM mcptasks.turns_reached WHERE namespace_key = r.namespace_key ORDER BY 1 DESC LIMIT 1)`))
 	t.add(deleteUnlocked("stage_sums", `tasks = 0`))
 	t.add(deleteUnlocked("ending_sums", `minute < now() - interval '24 hours'`))
@@ -125,11 +125,10 @@ func (s *totals) Erase(ctx context.Context, namespace string, ids []string) erro
 
 // Announce implements [driver.Store].
 func (s *totals) Announce(ctx context.Context, namespace string, p driver.Process, ttl time.Duration) error {
-	t := s.db.begin()
-	t.add(`INSERT INTO mcptasks.processes (namespace_key, name, tools, expires_at) VALUES ($1, $2, coalesce($3::text[], '{}'), now() + $4::interval)
+	err := s.db.exec(ctx, `INSERT INTO mcptasks.processes (namespace_key, name, tools, expires_at) VALUES ($1, $2, coalesce($3::text[], '{}'), now() + $4::interval)
 		ON CONFLICT (namespace_key, name) DO UPDATE SET tools = excluded.tools, expires_at = excluded.expires_at`,
-		key(namespace), p.Name, p.Tools, interval(ttl))
-	return failure("announcing a process", t.send(ctx))
+		key(namespace), p.Name, p.Tools, ttl)
+	return failure("announcing a process", err)
 }
 
 // Processes implements [driver.Store].
