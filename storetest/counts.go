@@ -19,9 +19,7 @@ func (s suite) countsAre(rule string, want ...driver.Count) {
 
 func (s suite) counts() {
 	s.countsAre("an empty namespace must have no counts")
-	other := newRecord("bo")
-	other.Tool = "import"
-	s.create(other)
+	other := s.add(driver.Record{Owner: "bo", Tool: "import"})
 	others := driver.Count{Tool: "import", Stage: driver.StageRunning, Tasks: 1}
 
 	rec, previous := s.create(newRecord("ann")), driver.StageRunning
@@ -35,10 +33,9 @@ func (s suite) counts() {
 	}
 	rec = s.end(rec)
 	s.race(8, func(_ int, store driver.Store) {
-		rec, err := store.Create(s.Context(), newRecord(""), nil, roomy)
-		assert.NoError(s, err, "Create")
-		_, err = store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error { enter(e, driver.PhaseEnded); return nil })
-		assert.NoError(s, err, "Update")
+		rec := newRecord("")
+		assert.NoError(s, s.tryCreate(store, rec, roomy), "Create")
+		assert.NoError(s, s.tryUpdate(store, rec, func(e *driver.Edit) { enter(e, driver.PhaseEnded) }), "Update")
 	})
 	s.countsAre("Counts must add up all owners and handles", others, driver.Count{Tool: tool, Stage: driver.StageSucceeded, Tasks: 9})
 
@@ -52,9 +49,8 @@ func (s suite) endings() {
 	minute := s.now().Truncate(time.Minute).UTC()
 	hourAgo, longAgo := minute.Add(-time.Hour), minute.Add(-23*time.Hour)
 	end := func(tool string, stage driver.Stage, at time.Time) driver.Record {
-		rec := newRecord("ann")
-		rec.Tool = tool
-		return s.update(s.create(rec), func(e *driver.Edit) { enter(e, driver.PhaseEnded); e.Record.Stage, e.Record.UpdatedAt = stage, at })
+		rec := s.add(driver.Record{Owner: "ann", Tool: tool})
+		return s.update(rec, func(e *driver.Edit) { enter(e, driver.PhaseEnded); e.Record.Stage, e.Record.UpdatedAt = stage, at })
 	}
 	end(tool, driver.StageSucceeded, minute.Add(-25*time.Hour))
 	end(tool, driver.StageSucceeded, longAgo)
@@ -108,7 +104,7 @@ func (s suite) usage() {
 	}
 	rec := s.create(newRecord("ann"), string(noise()))
 	about("ann", 1, "Usage must count the journal of a new record")
-	require.NoError(s, s.a.AppendJournal(s.Context(), namespace, rec.ID, rec.Epoch, noise()), "AppendJournal")
+	require.NoError(s, s.tryAppend(s.a, rec, string(noise())), "AppendJournal")
 	about("ann", 2, "Usage must count what AppendJournal adds")
 	s.update(rec, func(e *driver.Edit) { e.Append, e.Record.State = [][]byte{noise()}, noise() })
 	about("ann", 4, "Usage must count State, and the entries that Update adds")
@@ -125,7 +121,7 @@ func (s suite) usage() {
 		e.Record.State, e.Record.Outcome, e.ClearJournal = nil, noise(), true
 	})
 	about("ann", 2, "Usage must count the outcome, and leave out a journal that was cleared")
-	s.update(rec, func(*driver.Edit) {})
+	s.update(rec, noChange)
 	other := s.create(newRecord("bo"), string(noise()))
 	about("bo", 1, "Usage must be that of one owner")
 	about("ann", 2, "Usage must go on counting the outcome after a later Update")

@@ -78,7 +78,7 @@ func (s suite) erase() {
 	ended, unnamed := s.end(s.filled()), s.end(s.filled())
 	due := s.move(s.filled(), driver.PhaseEnded, 0)
 	var unfinished []driver.Record
-	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen} {
+	for _, phase := range unfinishedPhases {
 		unfinished = append(unfinished, s.move(s.filled(), phase, -time.Hour))
 	}
 	s.eraseNow(append([]driver.Record{newRecord(""), ended, ended, due}, unfinished...)...)
@@ -99,8 +99,7 @@ func (s suite) reuse() {
 		"purged":  func(rec driver.Record) { s.expire(rec); s.purgeUpTo(10) },
 		"erased":  func(rec driver.Record) { s.eraseNow(s.end(rec)) },
 	} {
-		old := newRecord("ann")
-		old.JoinKey = how
+		old := recordWith(driver.Record{Owner: "ann", JoinKey: how})
 		s.write(s.create(old, "old entry", "another"), 7, "old output")
 		remove(old)
 		s.write(old, 100, "too late")

@@ -40,7 +40,9 @@ func (s suite) needDispatch() {
 	}
 }
 
+// startWorker skips the rule if the store has no job queue.
 func (s suite) startWorker(store driver.Store, concurrency int, tools ...string) *worker {
+	s.needDispatch()
 	w := &worker{suite: s, offers: make(chan offer)}
 	w.tools.Store(&tools)
 	w.stop = s.background(func(ctx context.Context) error {
@@ -103,17 +105,12 @@ func (w *worker) finish(rule string) driver.Record {
 
 func (s suite) queue(owner, tool string) driver.Record {
 	s.Helper()
-	rec := newRecord(owner)
-	rec.Tool, rec.Phase, rec.Stage = tool, driver.PhaseQueued, driver.StageQueued
-	return s.create(rec)
+	return s.add(driver.Record{Owner: owner, Tool: tool, Phase: driver.PhaseQueued})
 }
 
 func (s suite) dispatchOffers() {
-	s.needDispatch()
-	foreign, parked := newRecord("ann"), newRecord("ann")
-	foreign.Namespace, foreign.Phase, parked.Phase = "other", driver.PhaseQueued, driver.PhaseParked
-	s.create(foreign)
-	s.create(parked)
+	s.add(driver.Record{Namespace: "other", Owner: "ann", Phase: driver.PhaseQueued})
+	parked := s.add(driver.Record{Owner: "ann", Phase: driver.PhaseParked})
 	s.create(newRecord("ann"))
 	early := s.queue("ann", tool)
 	w := s.startWorker(s.b, 1, tool)
@@ -136,7 +133,6 @@ func (s suite) dispatchOffers() {
 }
 
 func (s suite) dispatchTools() {
-	s.needDispatch()
 	odd := "z: it's \"odd\" é " + longName()[:500]
 	rec := s.queue("ann", odd)
 	w := s.startWorker(s.b, 1, tool)
@@ -153,7 +149,6 @@ func (s suite) dispatchTools() {
 }
 
 func (s suite) dispatchConcurrency() {
-	s.needDispatch()
 	for range 8 {
 		s.queue("ann", tool)
 	}
@@ -175,7 +170,6 @@ func (s suite) dispatchConcurrency() {
 }
 
 func (s suite) dispatchHandover() {
-	s.needDispatch()
 	want := idsOf(s.queue("ann", tool), s.queue("ann", tool), s.queue("bo", tool))
 	first := s.startWorker(s.a, 1, tool)
 	first.offered("a queued record must be offered")
@@ -190,7 +184,6 @@ func (s suite) dispatchHandover() {
 }
 
 func (s suite) dispatchOrder() {
-	s.needDispatch()
 	var want, got []driver.Record
 	for range 12 {
 		want = append(want, s.create(newRecord("ann")))
@@ -207,7 +200,6 @@ func (s suite) dispatchOrder() {
 }
 
 func (s suite) dispatchFairness() {
-	s.needDispatch()
 	const backlog = 100
 	for range backlog {
 		s.queue("ann", tool)

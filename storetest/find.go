@@ -38,11 +38,10 @@ func (s suite) finds(q driver.Query, rule string, records ...driver.Record) {
 }
 
 func (s suite) findFilters() {
+	owners, tools := []string{"ann", "Ann", ""}, []string{tool, "ex%"}
 	var all []driver.Record
 	for i := range 24 {
-		rec := newRecord([]string{"ann", "Ann", ""}[i%3])
-		rec.Tool = []string{tool, "ex%"}[i/3%2]
-		all = append(all, s.create(rec))
+		all = append(all, s.add(driver.Record{Owner: owners[i%3], Tool: tools[i/3%2]}))
 	}
 	// Later records change first, so that the order of writes is not that of creation.
 	for i, rec := range slices.Backward(all) {
@@ -77,9 +76,7 @@ func (s suite) findFilters() {
 
 // findCursor cannot make two records at one moment, so it tries IDs around that of one.
 func (s suite) findCursor() {
-	rec := newRecord("ann")
-	rec.ID = "middle-of-the-order"
-	rec = s.create(rec)
+	rec := s.add(driver.Record{Owner: "ann", ID: "middle-of-the-order"})
 	for _, q := range []driver.Query{
 		{}, {Owner: "ann"}, {Tool: tool}, {Stages: []driver.Stage{rec.Stage}},
 		{Due: driver.DueUnfinished, Within: 2 * time.Hour}, {ShortID: rec.ID[:driver.ShortIDBytes]},
@@ -100,7 +97,7 @@ func (s suite) findCursor() {
 
 func (s suite) findDueUnfinished() {
 	var overdue, soon []driver.Record
-	for i, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen} {
+	for i, phase := range unfinishedPhases {
 		// Those created later are due earlier, since the order is still that of creation.
 		overdue = append(overdue, s.move(s.create(newRecord("ann")), phase, -time.Duration(i)*time.Minute))
 		soon = append(soon, s.move(s.create(newRecord("")), phase, time.Hour))
@@ -143,7 +140,7 @@ func (s suite) findDueEnded() {
 	s.finds(driver.Query{Due: driver.DueEnded, Within: 2 * time.Hour}, "Within must add those that are due soon", append(overdue[:4:4], soon)...)
 
 	s.update(overdue[0], func(e *driver.Edit) { e.Record.DueAt = time.Time{} })
-	s.update(overdue[1], func(e *driver.Edit) { e.Record.DueAt = e.Now.Add(time.Minute) })
+	s.update(overdue[1], func(e *driver.Edit) { e.Record.DueAt = e.Now.Add(time.Hour) })
 	overdue[1] = s.update(never, func(e *driver.Edit) { e.Record.DueAt = e.Now })
 	s.finds(q, "DueEnded must follow each change of DueAt after the end", overdue[1:]...)
 }
@@ -151,9 +148,7 @@ func (s suite) findDueEnded() {
 func (s suite) findShortID() {
 	named := func(ids ...string) (records []driver.Record) {
 		for _, id := range ids {
-			rec := newRecord("ann")
-			rec.ID = id
-			records = append(records, s.create(rec))
+			records = append(records, s.add(driver.Record{Owner: "ann", ID: id}))
 		}
 		return records
 	}

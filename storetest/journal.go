@@ -27,7 +27,7 @@ func (s suite) journalOrder() {
 	step(other, []byte("other"))
 	s.update(rec, func(e *driver.Edit) { e.Append = entriesOf("b", "b", "") })
 	step(rec, nil)
-	s.update(rec, func(*driver.Edit) {})
+	s.update(rec, noChange)
 	step(rec, []byte("a"))
 	assert.Equal(s, []string{"z", "\x00\xff", "y", "b", "b", "", "", "a"}, s.journal(rec),
 		"Create, Update and AppendJournal must add to one journal, in order")
@@ -76,24 +76,21 @@ func (s suite) journalFence() {
 func (s suite) journalRace() {
 	const writers, rounds = 6, 12
 	rec := s.create(newRecord(""))
-	var mu sync.Mutex
-	var seen [][][]byte
+	var seen [writers * rounds][][]byte
 	s.race(writers, func(i int, store driver.Store) {
 		for round := range rounds {
 			entry := fmt.Append(nil, i, round)
 			var err error
 			if i < 4 {
-				err = store.AppendJournal(s.Context(), namespace, rec.ID, rec.Epoch, entry)
+				err = s.tryAppend(store, rec, string(entry))
 			} else {
-				_, err = store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error { e.Append = [][]byte{entry}; return nil })
+				err = s.tryUpdate(store, rec, func(e *driver.Edit) { e.Append = [][]byte{entry} })
 			}
 			assert.NoError(s, err, "a write to a journal must not fail because another is under way")
 			entries, _, err := store.Journal(s.Context(), namespace, rec.ID, 0, math.MaxInt)
 			assert.NoError(s, err, "Journal")
 			assert.Contains(s, entries, entry, "an entry must be readable once its write has returned")
-			mu.Lock()
-			seen = append(seen, entries)
-			mu.Unlock()
+			seen[i*rounds+round] = entries
 		}
 	})
 	final := entriesOf(s.journal(rec)...)
@@ -115,16 +112,15 @@ func (s suite) journalFenceRace() {
 		s.race(5, func(i int, store driver.Store) {
 			if i == 0 {
 				<-started
-				_, err := store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
+				err := s.tryUpdate(store, rec, func(e *driver.Edit) {
 					enter(e, driver.PhaseParked)
 					e.ClearJournal, e.Append = clears, entriesOf("last")
-					return nil
 				})
 				assert.NoError(s, err, "Update")
 				return
 			}
 			for range 200 {
-				err := store.AppendJournal(s.Context(), namespace, rec.ID, rec.Epoch, []byte("step"))
+				err := s.tryAppend(store, rec, "step")
 				start()
 				if errors.Is(err, driver.ErrNotHeld) || !assert.NoError(s, err, "AppendJournal") {
 					return

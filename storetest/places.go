@@ -3,7 +3,6 @@ package storetest
 import (
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,18 +14,14 @@ import (
 // wanting creates a record that wants a place.
 func (s suite) wanting(owner string) driver.Record {
 	s.Helper()
-	rec := newRecord(owner)
-	rec.Phase, rec.Stage, rec.Place = driver.PhaseParked, driver.StageQueued, driver.PlaceWanted
-	return s.create(rec)
+	return s.add(driver.Record{Owner: owner, Phase: driver.PhaseParked, Stage: driver.StageQueued, Place: driver.PlaceWanted})
 }
 
-// take tries to give a record a place.
-func (s suite) take(store driver.Store, rec driver.Record, places driver.Quota) error {
-	_, err := store.Update(s.Context(), rec.Namespace, rec.ID, func(e *driver.Edit) error {
+// tryTake tries to give a record a place.
+func (s suite) tryTake(store driver.Store, rec driver.Record, places driver.Quota) error {
+	return s.tryUpdate(store, rec, func(e *driver.Edit) {
 		e.Record.Place, e.Places, e.Append = driver.PlaceTaken, places, entriesOf("took a place")
-		return nil
 	})
-	return err
 }
 
 func (s suite) setPlace(rec driver.Record, place driver.Place) {
@@ -46,11 +41,11 @@ func (s suite) places() {
 	places := driver.Quota{Total: 4, PerOwner: 1}
 	first, second := s.wanting("ann"), s.wanting("ann")
 	s.create(newRecord("ann"))
-	require.NoError(s, s.take(s.a, first, places), "records that want a place, or are held without one, must not count")
-	require.NoError(s, s.take(s.b, first, places), "a record that has a place must not need another")
+	require.NoError(s, s.tryTake(s.a, first, places), "records that want a place, or are held without one, must not count")
+	require.NoError(s, s.tryTake(s.b, first, places), "a record that has a place must not need another")
 	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen, driver.PhaseEnded} {
 		s.move(first, phase, time.Hour)
-		err := s.take(s.b, second, places)
+		err := s.tryTake(s.b, second, places)
 		require.ErrorIs(s, err, driver.ErrLimit, "the place of a record that is %s must count", phase)
 		require.ErrorContains(s, err, "per owner", "the error must be that of Quota.Check")
 	}
@@ -58,59 +53,48 @@ func (s suite) places() {
 	assert.Empty(s, s.journal(second), "an edit that gets no place must write nothing")
 
 	for _, owner := range []string{"bo", "", ""} {
-		require.NoError(s, s.take(s.a, s.wanting(owner), places), "PerOwner must apply to each owner, and not to records without one")
+		require.NoError(s, s.tryTake(s.a, s.wanting(owner), places), "PerOwner must apply to each owner, and not to records without one")
 	}
 	late := s.create(newRecord("cy"))
-	require.ErrorIs(s, s.take(s.b, late, places), driver.ErrLimit, "Total must apply to all, even to a record that did not wait")
+	require.ErrorIs(s, s.tryTake(s.b, late, places), driver.ErrLimit, "Total must apply to all, even to a record that did not wait")
 	s.update(late, func(e *driver.Edit) { e.Record.Place, e.Places = driver.PlaceWanted, places })
-	otherTool := newRecord("ann")
-	otherTool.Tool = "import"
-	require.NoError(s, s.take(s.b, s.create(otherTool), places), "each tool must have places of its own")
+	otherTool := s.add(driver.Record{Owner: "ann", Tool: "import"})
+	require.NoError(s, s.tryTake(s.b, otherTool, places), "each tool must have places of its own")
 
 	s.setPlace(first, driver.PlaceNone)
-	require.NoError(s, s.take(s.b, second, places), "an ended record must be able to give its place back")
-	require.NoError(s, s.take(s.b, late, driver.Quota{}), "a zero Places must bound nothing")
+	require.NoError(s, s.tryTake(s.b, second, places), "an ended record must be able to give its place back")
+	require.NoError(s, s.tryTake(s.b, late, driver.Quota{}), "a zero Places must bound nothing")
 	s.setPlace(second, driver.PlaceWanted)
-	require.ErrorIs(s, s.take(s.b, second, places), driver.ErrLimit, "a place that was taken without a bound must count")
+	require.ErrorIs(s, s.tryTake(s.b, second, places), driver.ErrLimit, "a place that was taken without a bound must count")
 }
 
 func (s suite) placesRace() {
-	var taken atomic.Int64
-	for _, round := range []struct {
-		owner func(i int) string
-		want  int64
-	}{
-		{func(int) string { return "ann" }, 3},
-		{func(i int) string { return fmt.Sprint("owner ", i) }, 7},
-	} {
+	race := func(owners int) int {
 		var records []driver.Record
 		for i := range 16 {
-			records = append(records, s.wanting(round.owner(i)))
+			records = append(records, s.wanting(fmt.Sprint("owner ", i%owners)))
 		}
-		s.race(len(records), func(i int, store driver.Store) {
-			if err := s.take(store, records[i], driver.Quota{Total: 7, PerOwner: 3}); err == nil {
-				taken.Add(1)
-			} else {
-				assert.ErrorIs(s, err, driver.ErrLimit, "a caller that loses the race must be told of the limit")
-			}
+		return s.winners(len(records), driver.ErrLimit, func(i int, store driver.Store) error {
+			return s.tryTake(store, records[i], driver.Quota{Total: 7, PerOwner: 3})
 		})
-		assert.Equal(s, round.want, taken.Load(), "exactly as many places as there are must be taken")
 	}
+	assert.Equal(s, 3, race(1), "exactly as many places as there are must be taken, by one owner")
+	assert.Equal(s, 7-3, race(16), "exactly as many places as there are must be taken, by all owners")
 }
 
 func (s suite) placesDeleted() {
 	one := driver.Quota{Total: 1, PerOwner: 1}
 	erased, purged, last := s.wanting("ann"), s.wanting("ann"), s.wanting("ann")
-	require.NoError(s, s.take(s.a, erased, one), "the first place must be free")
+	require.NoError(s, s.tryTake(s.a, erased, one), "the first place must be free")
 	s.eraseNow(s.end(erased))
-	require.NoError(s, s.take(s.b, purged, one), "Erase must free a record's place")
+	require.NoError(s, s.tryTake(s.b, purged, one), "Erase must free a record's place")
 	s.expire(purged)
 	s.purgeUpTo(10)
 	s.nextIs(last, 1, "Purge must free a record's place")
 	s.eraseNow(s.end(last))
 	s.nextIs(driver.Record{}, 1, "a deleted record must not want a place")
-	require.NoError(s, s.take(s.b, s.wanting("ann"), one), "Purge must free a record's place")
-	require.ErrorIs(s, s.take(s.b, s.wanting("bo"), one), driver.ErrLimit, "a place must be freed only once")
+	require.NoError(s, s.tryTake(s.b, s.wanting("ann"), one), "Purge must free a record's place")
+	require.ErrorIs(s, s.tryTake(s.b, s.wanting("bo"), one), driver.ErrLimit, "a place must be freed only once")
 }
 
 // wantingSeveral returns records of an owner in the order in which they are to be served.
@@ -125,9 +109,7 @@ func (s suite) wantingSeveral(owner string, n int) (records []driver.Record) {
 
 func (s suite) turns() {
 	const many = 100
-	otherTool := newRecord("ann")
-	otherTool.Tool, otherTool.Place = "import", driver.PlaceWanted
-	s.create(otherTool)
+	s.add(driver.Record{Owner: "ann", Tool: "import", Place: driver.PlaceWanted})
 	s.create(newRecord("ann"))
 	s.nextIs(driver.Record{}, many, "only records of the tool that want a place are in line")
 
@@ -182,6 +164,6 @@ func (s suite) ownerLimit() {
 	s.nextIs(ann[1], 2, "the empty owner must take its turn like any other")
 	s.update(nobody[3], func(e *driver.Edit) { enter(e, driver.PhaseEnded); e.Record.Place = driver.PlaceNone })
 	s.nextIs(driver.Record{}, 1, "the empty owner must not be served when it wants nothing")
-	s.update(ann[0], func(e *driver.Edit) { enter(e, driver.PhaseEnded) })
+	s.end(ann[0])
 	s.nextIs(driver.Record{}, 1, "the place of an ended record must count against its owner")
 }

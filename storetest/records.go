@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -72,7 +71,7 @@ func (s suite) longNames() {
 
 	s.update(rec, func(e *driver.Edit) { enter(e, driver.PhaseQueued); e.Record.Place = driver.PlaceTaken })
 	rec = s.move(rec, driver.PhaseHeld, time.Hour)
-	require.NoError(s, s.a.AppendJournal(s.Context(), rec.Namespace, rec.ID, rec.Epoch, []byte("step")), "AppendJournal")
+	require.NoError(s, s.tryAppend(s.a, rec, "step"), "AppendJournal")
 	s.write(rec, 0, "output")
 	rec = s.end(rec)
 	s.same(rec, s.get(rec), "Get must return long names whole")
@@ -108,11 +107,9 @@ func (s suite) absent(rec driver.Record, why string) {
 	for _, store := range []driver.Store{s.a, s.b} { // a may remember having written it
 		_, err = store.Update(ctx, rec.Namespace, rec.ID, func(*driver.Edit) error { return errors.New("the edit's error") })
 		require.ErrorIs(s, err, driver.ErrNotFound, "a failing Update of a record that %s", why)
-		_, err = store.Update(ctx, rec.Namespace, rec.ID, func(*driver.Edit) error { return nil })
-		require.ErrorIs(s, err, driver.ErrNotFound, "Update of a record that %s", why)
+		require.ErrorIs(s, s.tryUpdate(store, rec, noChange), driver.ErrNotFound, "Update of a record that %s", why)
 	}
-	err = s.b.AppendJournal(ctx, rec.Namespace, rec.ID, rec.Epoch, []byte("late"))
-	require.ErrorIs(s, err, driver.ErrNotHeld, "AppendJournal to a record that %s", why)
+	require.ErrorIs(s, s.tryAppend(s.b, rec, "late"), driver.ErrNotHeld, "AppendJournal to a record that %s", why)
 	_, _, err = s.b.Journal(ctx, rec.Namespace, rec.ID, 0, 100)
 	require.ErrorIs(s, err, driver.ErrNotFound, "Journal of a record that %s", why)
 	s.write(rec, 1000, "late")
@@ -136,21 +133,18 @@ func (s suite) absent(rec driver.Record, why string) {
 
 func (s suite) missing() {
 	s.absent(newRecord("ann"), "was never created")
-	rec := newRecord("ann")
-	rec.ID = "lower-case-id"
-	s.create(rec)
+	rec := s.add(driver.Record{Owner: "ann", ID: "lower-case-id"})
 	rec.ID = "LOWER-CASE-ID"
 	s.absent(rec, "has another's ID in capitals")
 }
 
 func (s suite) namespaces() {
-	ctx, ours := s.Context(), newRecord("ann")
-	ours.JoinKey = "key"
+	ctx, ours := s.Context(), recordWith(driver.Record{Owner: "ann", JoinKey: "key"})
 	theirs := ours
 	theirs.Namespace, theirs.Message = "", "theirs"
 	s.create(ours, "our entry")
 	s.write(ours, 0, "our output")
-	s.update(ours, func(e *driver.Edit) { e.Record.Place = driver.PlaceTaken })
+	s.setPlace(ours, driver.PlaceTaken)
 	s.end(s.create(newRecord("ann")))
 	s.wanting("bo")
 	s.announce(driver.Process{Name: "ours"}, time.Hour)
@@ -175,7 +169,7 @@ func (s suite) namespaces() {
 	theirs, err = s.b.Create(ctx, theirs, nil, one)
 	require.NoError(s, err, "IDs, keys and quotas must be those of one namespace")
 	assert.Empty(s, s.journal(theirs), "a journal must be that of one namespace")
-	require.NoError(s, s.take(s.b, theirs, one), "places must be those of one namespace")
+	require.NoError(s, s.tryTake(s.b, theirs, one), "places must be those of one namespace")
 	assert.Empty(s, s.output(theirs, 0, 100).Chunks, "output must be that of one namespace")
 	s.update(theirs, func(e *driver.Edit) { enter(e, driver.PhaseEnded); e.ClearJournal = true })
 	s.eraseNow(ours)
@@ -190,21 +184,13 @@ func (s suite) namespaces() {
 // may take a bad value or refuse it.
 func (s suite) badValues() {
 	s.race(32, func(i int, store driver.Store) {
-		rec, message, bad := newRecord("ann"), "fine", i%8 >= 6
+		rec, message, progress, bad := newRecord("ann"), "fine", 0.0, i%8 >= 6
 		if bad {
-			message = "NUL \x00 and invalid \xff"
+			message, progress = "NUL \x00 and invalid \xff", math.NaN()
 		}
-		_, err := store.Create(s.Context(), rec, nil, roomy)
-		assert.NoError(s, err, "a good Create must not fail for another caller's value")
-		_, updateErr := store.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
-			e.Record.Message = message
-			if bad {
-				e.Record.Progress = math.NaN()
-			}
-			return nil
-		})
-		rec = newRecord(message)
-		_, createErr := store.Create(s.Context(), rec, nil, roomy)
+		assert.NoError(s, s.tryCreate(store, rec, roomy), "a good Create must not fail for another caller's value")
+		updateErr := s.tryUpdate(store, rec, func(e *driver.Edit) { e.Record.Message, e.Record.Progress = message, progress })
+		createErr := s.tryCreate(store, newRecord(message), roomy)
 		if !bad {
 			assert.NoError(s, errors.Join(updateErr, createErr), "a good write must not fail for another caller's value")
 		}
@@ -214,11 +200,9 @@ func (s suite) badValues() {
 }
 
 func (s suite) unique() {
-	first := newRecord("ann")
-	first.JoinKey, first.JoinCall = "key", "first call"
-	first = s.create(first, "first")
-	sameID, sameKey := newRecord("bo"), newRecord("bo")
-	sameID.ID, sameKey.JoinKey = first.ID, "key"
+	first := s.add(driver.Record{Owner: "ann", JoinKey: "key", JoinCall: "first call"}, "first")
+	withKey := func() driver.Record { return recordWith(driver.Record{Owner: "bo", JoinKey: "key"}) }
+	sameID, sameKey := recordWith(driver.Record{Owner: "bo", ID: first.ID}), withKey()
 	refused := func(rec driver.Record, rule string) {
 		s.Helper()
 		for _, quota := range []driver.Quota{roomy, {}} {
@@ -236,23 +220,17 @@ func (s suite) unique() {
 	refused(sameKey, "an ended record must keep its JoinKey")
 
 	s.update(first, func(e *driver.Edit) { e.Record.JoinKey = "" })
-	_, err := s.b.Create(s.Context(), sameKey, nil, roomy)
-	require.NoError(s, err, "a JoinKey must be free once it is cleared")
+	require.NoError(s, s.tryCreate(s.b, sameKey, roomy), "a JoinKey must be free once it is cleared")
 	s.expire(sameKey)
-	sameKey.ID = newRecord("").ID
-	_, err = s.b.Create(s.Context(), sameKey, nil, roomy)
-	require.NoError(s, err, "the JoinKey of an expired record must be free")
+	require.NoError(s, s.tryCreate(s.b, withKey(), roomy), "the JoinKey of an expired record must be free")
 	s.purgeUpTo(10)
-	sameKey.ID = newRecord("").ID
-	_, err = s.b.Create(s.Context(), sameKey, nil, roomy)
-	require.ErrorIs(s, err, driver.ErrExists, "purging a key's former record must not free it")
+	require.ErrorIs(s, s.tryCreate(s.b, withKey(), roomy), driver.ErrExists, "purging a key's former record must not free it")
 }
 
 func (s suite) uniqueRace() {
 	for round := range 6 {
-		var created atomic.Int64
 		ids := make([]string, 12)
-		s.race(len(ids), func(i int, store driver.Store) {
+		created := s.winners(len(ids), driver.ErrExists, func(i int, store driver.Store) error {
 			rec := newRecord(fmt.Sprint("owner ", i%3))
 			if round%2 == 0 {
 				rec.ID = fmt.Sprint("id ", round)
@@ -262,13 +240,9 @@ func (s suite) uniqueRace() {
 			// There is room for just one, so a store that looks at the quota first is caught too.
 			got, err := store.Create(s.Context(), rec, nil, driver.Quota{Total: round + 1, PerOwner: round + 1})
 			ids[i] = got.ID
-			if err == nil {
-				created.Add(1)
-			} else {
-				assert.ErrorIs(s, err, driver.ErrExists, "a caller that loses the race must be told of the winner")
-			}
+			return err
 		})
-		require.EqualValues(s, 1, created.Load(), "exactly one caller must create the record")
+		require.Equal(s, 1, created, "exactly one caller must create the record")
 		for _, id := range ids {
 			require.Equal(s, ids[0], id, "every caller must get the same record")
 		}
@@ -277,11 +251,10 @@ func (s suite) uniqueRace() {
 
 func (s suite) quota() {
 	create := func(owner string) error {
-		_, err := s.b.Create(s.Context(), newRecord(owner), nil, driver.Quota{Total: 4, PerOwner: 1})
-		return err
+		return s.tryCreate(s.b, newRecord(owner), driver.Quota{Total: 4, PerOwner: 1})
 	}
 	first := s.create(newRecord("ann"))
-	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen} {
+	for _, phase := range unfinishedPhases {
 		s.move(first, phase, -time.Hour)
 		err := create("ann")
 		require.ErrorIs(s, err, driver.ErrLimit, "an overdue record that is %s must count against its owner", phase)
@@ -302,22 +275,11 @@ func (s suite) quota() {
 }
 
 func (s suite) quotaRace() {
-	var accepted atomic.Int64
-	for _, round := range []struct {
-		owner func(i int) string
-		want  int64
-	}{
-		{func(int) string { return "ann" }, 5},
-		{func(i int) string { return fmt.Sprint("owner ", i) }, 12},
-	} {
-		s.race(32, func(i int, store driver.Store) {
-			_, err := store.Create(s.Context(), newRecord(round.owner(i)), nil, driver.Quota{Total: 12, PerOwner: 5})
-			if err == nil {
-				accepted.Add(1)
-			} else {
-				assert.ErrorIs(s, err, driver.ErrLimit, "a caller that loses the race must be told of the limit")
-			}
+	race := func(owners int) int {
+		return s.winners(32, driver.ErrLimit, func(i int, store driver.Store) error {
+			return s.tryCreate(store, newRecord(fmt.Sprint("owner ", i%owners)), driver.Quota{Total: 12, PerOwner: 5})
 		})
-		assert.Equal(s, round.want, accepted.Load(), "exactly the quota must be accepted")
 	}
+	assert.Equal(s, 5, race(1), "exactly the quota must be accepted, of one owner")
+	assert.Equal(s, 12-5, race(32), "exactly the quota must be accepted, of all owners")
 }

@@ -1,9 +1,11 @@
 package storetest
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,29 +24,58 @@ const (
 	patience = 30 * time.Second
 )
 
-var roomy = driver.Quota{Total: 1 << 20, PerOwner: 1 << 20}
+var (
+	roomy            = driver.Quota{Total: 1 << 20, PerOwner: 1 << 20}
+	unfinishedPhases = []driver.Phase{driver.PhaseQueued, driver.PhaseHeld, driver.PhaseParked, driver.PhaseOpen}
+)
 
 // A suite checks one rule. It writes through a and reads through b, unless the rule needs more.
+// Its methods whose names begin with try return the store's error, and the others fail the test on one.
 type suite struct {
 	testing.TB
 	a, b driver.Store
 }
 
 // newRecord returns a record that is held at epoch 1 for an hour.
-func newRecord(owner string) driver.Record {
+func newRecord(owner string) driver.Record { return recordWith(driver.Record{Owner: owner}) }
+
+// recordWith returns a record like that of newRecord, but for the names, phase, stage and place that rec has.
+func recordWith(rec driver.Record) driver.Record {
 	now := time.Now().Truncate(time.Microsecond)
-	return driver.Record{
-		ID: uuid.NewString(), Namespace: namespace, Owner: owner, Tool: tool,
-		Phase: driver.PhaseHeld, Stage: driver.StageRunning, Epoch: 1, Status: mcp.TaskStatusWorking,
-		CreatedAt: now, UpdatedAt: now, DueAt: now.Add(time.Hour), Retention: time.Hour,
-	}
+	rec.ID, rec.Namespace, rec.Tool = cmp.Or(rec.ID, uuid.NewString()), cmp.Or(rec.Namespace, namespace), cmp.Or(rec.Tool, tool)
+	rec.Phase = cmp.Or(rec.Phase, driver.PhaseHeld)
+	rec.Stage, rec.Epoch, rec.Status = cmp.Or(rec.Stage, usualStage[rec.Phase]), 1, mcp.TaskStatusWorking
+	rec.CreatedAt, rec.UpdatedAt, rec.DueAt, rec.Retention = now, now, now.Add(time.Hour), time.Hour
+	return rec
 }
+
+func (s suite) tryCreate(store driver.Store, rec driver.Record, quota driver.Quota) error {
+	_, err := store.Create(s.Context(), rec, nil, quota)
+	return err
+}
+
+func (s suite) tryUpdate(store driver.Store, rec driver.Record, edit func(*driver.Edit)) error {
+	_, err := store.Update(s.Context(), rec.Namespace, rec.ID, func(e *driver.Edit) error { edit(e); return nil })
+	return err
+}
+
+func (s suite) tryAppend(store driver.Store, rec driver.Record, entry string) error {
+	return store.AppendJournal(s.Context(), rec.Namespace, rec.ID, rec.Epoch, []byte(entry))
+}
+
+func noChange(*driver.Edit) {}
 
 func (s suite) create(rec driver.Record, journal ...string) driver.Record {
 	s.Helper()
 	rec, err := s.a.Create(s.Context(), rec, entriesOf(journal...), roomy)
 	require.NoError(s, err, "Create")
 	return rec
+}
+
+// add creates a record with some fields; see recordWith.
+func (s suite) add(fields driver.Record, journal ...string) driver.Record {
+	s.Helper()
+	return s.create(recordWith(fields), journal...)
 }
 
 func (s suite) get(rec driver.Record) driver.Record {
@@ -181,6 +212,19 @@ func (s suite) race(n int, f func(i int, store driver.Store)) {
 		wg.Go(func() { f(i, []driver.Store{s.a, s.b}[i%2]) })
 	}
 	wg.Wait()
+}
+
+// winners is like race, and returns how many calls succeeded. The others must fail with lost.
+func (s suite) winners(n int, lost error, f func(i int, store driver.Store) error) int {
+	var won atomic.Int64
+	s.race(n, func(i int, store driver.Store) {
+		if err := f(i, store); err == nil {
+			won.Add(1)
+		} else {
+			assert.ErrorIs(s, err, lost, "a caller that loses the race must be told why")
+		}
+	})
+	return int(won.Load())
 }
 
 // background runs f until the returned function, or the end of the test, stops it.

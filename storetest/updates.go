@@ -25,7 +25,7 @@ func (s suite) failedEdit() {
 	s.same(rec, s.get(rec), "the record must be unchanged")
 	assert.Equal(s, []string{"kept"}, s.journal(rec), "the journal must be unchanged")
 	rec.Version++
-	s.same(rec, s.update(rec, func(*driver.Edit) {}), "the next edit must not see the failed one")
+	s.same(rec, s.update(rec, noChange), "the next edit must not see the failed one")
 }
 
 func (s suite) atomicUpdate() {
@@ -54,9 +54,8 @@ func (s suite) atomicUpdate() {
 // currentEdit is for stores that first try an edit on the record as they remember it.
 func (s suite) currentEdit() {
 	rec := s.create(newRecord(""))
-	_, err := s.b.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error { e.Record.Message = "new"; return nil })
-	require.NoError(s, err, "Update")
-	rec, err = s.a.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
+	require.NoError(s, s.tryUpdate(s.b, rec, func(e *driver.Edit) { e.Record.Message = "new" }), "Update")
+	rec, err := s.a.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error {
 		if e.Record.Message != "new" {
 			return errRefused
 		}
@@ -94,8 +93,7 @@ func (s suite) abandonedEdit() {
 		returned.Store(true)
 	})
 	s.race(2, func(_ int, store driver.Store) {
-		_, err := store.Update(s.Context(), namespace, rec.ID, func(*driver.Edit) error { return nil })
-		assert.NoError(s, err, "callers that gave up must not fail later ones")
+		assert.NoError(s, s.tryUpdate(store, rec, noChange), "callers that gave up must not fail later ones")
 	})
 	assert.False(s, late.Load(), "an edit must not be called after its Update has returned")
 }
@@ -133,9 +131,9 @@ func (s suite) renew() {
 	taken, unnamed := s.create(newRecord("")), s.create(newRecord(""))
 	held := leasesOf(lapsed, longer, taken, newRecord(""))
 	longer = s.update(longer, func(e *driver.Edit) { e.Record.Message = "answered" })
-	others := []driver.Record{s.move(taken, driver.PhaseHeld, time.Minute), unnamed}
+	others := []driver.Record{s.move(taken, driver.PhaseHeld, time.Hour), unnamed}
 	for _, phase := range []driver.Phase{driver.PhaseQueued, driver.PhaseParked, driver.PhaseOpen, driver.PhaseEnded} {
-		rec := s.move(s.create(newRecord("")), phase, time.Minute)
+		rec := s.move(s.create(newRecord("")), phase, time.Hour)
 		held, others = append(held, leasesOf(rec)...), append(others, rec)
 	}
 
@@ -174,8 +172,7 @@ func (s suite) renewRace() {
 				"an Update must not write back the DueAt that it read before a Renew")
 		}
 		for n := 0; i == 1 && n < 1000 && !done.Load(); n++ {
-			_, err := store.Update(s.Context(), namespace, rec.ID, func(*driver.Edit) error { return nil })
-			assert.NoError(s, err, "Update")
+			assert.NoError(s, s.tryUpdate(store, rec, noChange), "Update")
 		}
 	})
 }

@@ -66,9 +66,7 @@ func (w watcher) expect(rec driver.Record, rule string) []driver.Change {
 
 func (s suite) watch() {
 	watchers := []watcher{s.startWatch(s.a, namespace), s.startWatch(s.b, namespace), s.startWatch(s.b, namespace)}
-	foreign := newRecord("")
-	foreign.Namespace = "other"
-	s.create(foreign)
+	foreign := s.add(driver.Record{Namespace: "other"})
 	expect := func(rec driver.Record, rule string) {
 		s.Helper()
 		for _, w := range watchers {
@@ -121,7 +119,7 @@ func (s suite) watchSilence() {
 
 	_, err := s.a.Renew(s.Context(), namespace, leasesOf(rec), 2*time.Hour)
 	require.NoError(s, err, "Renew")
-	require.NoError(s, s.a.AppendJournal(s.Context(), namespace, rec.ID, rec.Epoch, []byte("entry")), "AppendJournal")
+	require.NoError(s, s.tryAppend(s.a, rec, "entry"), "AppendJournal")
 	s.write(rec, 0, "output")
 	_, err = s.a.Update(s.Context(), namespace, rec.ID, func(e *driver.Edit) error { enter(e, driver.PhaseEnded); return errRefused })
 	require.ErrorIs(s, err, errRefused, "Update must return the edit's error")
