@@ -77,20 +77,20 @@ func (w *worker) run(ctx context.Context, id string) bool {
 }
 
 // offered waits for the offer of a record that is queued, since a late offer is allowed.
-func (w *worker) offered(rule string) (driver.Record, chan<- bool) {
+func (w *worker) offered(rule string) (rec driver.Record, result chan<- bool) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); ; {
-		o := next(w.suite, w.offers, rule)
-		rec, err := w.b.Get(w.Context(), namespace, o.id)
+	o := until(w.suite, w.offers, rule, func(o offer) bool {
+		var err error
+		rec, err = w.b.Get(w.Context(), namespace, o.id)
 		require.NoError(w, err, "Dispatch must offer only records of its namespace")
 		require.Contains(w, *w.tools.Load(), rec.Tool, "Dispatch must offer only records whose tool the worker has")
-		if rec.Phase == driver.PhaseQueued {
-			return rec, o.result
+		if rec.Phase != driver.PhaseQueued {
+			require.Greater(w, rec.Version, int64(1), "Dispatch must not offer a record that has never been queued")
+			o.result <- true
 		}
-		require.Greater(w, rec.Version, int64(1), "Dispatch must not offer a record that has never been queued")
-		require.True(w, time.Now().Before(deadline), rule)
-		o.result <- true
-	}
+		return rec.Phase == driver.PhaseQueued
+	})
+	return rec, o.result
 }
 
 // finish runs the next record to its end.

@@ -234,7 +234,7 @@ func (s suite) background(f func(context.Context) error) (stop func()) {
 	go func() { done <- f(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		if err := next(s, done, "a method must return when its context ends"); err != nil {
+		if err := until(s, done, "a method must return when its context ends", func(error) bool { return true }); err != nil {
 			assert.ErrorIs(s, err, context.Canceled, "Watch and Dispatch must go on until their context ends")
 		}
 	})
@@ -242,15 +242,19 @@ func (s suite) background(f func(context.Context) error) (stop func()) {
 	return stop
 }
 
-// next waits for a value.
-func next[T any](s suite, values <-chan T, rule string) (v T) {
+// until receives values until one is wanted, and returns that.
+func until[T any](s suite, values <-chan T, rule string, wanted func(T) bool) T {
 	s.Helper()
-	select {
-	case v = <-values:
-	case <-time.After(patience):
-		require.FailNow(s, "nothing happened for "+patience.String(), rule)
+	for timeout := time.After(patience); ; {
+		select {
+		case v := <-values:
+			if wanted(v) {
+				return v
+			}
+		case <-timeout:
+			require.FailNow(s, "waited in vain for "+patience.String(), rule)
+		}
 	}
-	return v
 }
 
 // eventually waits until a condition holds.

@@ -33,35 +33,21 @@ func (s suite) startWatch(store driver.Store, namespace string) watcher {
 			}
 		})
 	})
-	w.until("Watch must report the zero Change once it is listening", func(c driver.Change) bool { return c == driver.Change{} })
+	until(s, w.changes, "Watch must report the zero Change once it is listening", func(c driver.Change) bool { return c == driver.Change{} })
 	return w
 }
 
-// until waits for a change that matches, and returns those before it.
-func (w watcher) until(rule string, matches func(driver.Change) bool) (before []driver.Change) {
-	w.Helper()
-	for deadline := time.Now().Add(patience); ; {
-		change := next(w.suite, w.changes, rule)
-		if matches(change) {
-			return before
-		}
-		before = append(before, change)
-		require.True(w, time.Now().Before(deadline), rule)
-	}
-}
-
-// expect waits for the news of a record, and returns the changes before it.
-func (w watcher) expect(rec driver.Record, rule string) []driver.Change {
+// expect waits for the news of a record, and returns all the changes up to that.
+func (w watcher) expect(rec driver.Record, rule string) (reported []driver.Change) {
 	w.Helper()
 	want := rec.Change()
-	return w.until(rule, func(got driver.Change) bool {
-		if got.ID != want.ID || got.Version != want.Version {
-			return false
-		}
-		want.DueAt, got.DueAt = want.DueAt.UTC(), got.DueAt.UTC()
-		require.Equal(w, want, got, "a Change must have every field of its record")
-		return true
+	got := until(w.suite, w.changes, rule, func(c driver.Change) bool {
+		reported = append(reported, c)
+		return c.ID == want.ID && c.Version == want.Version
 	})
+	want.DueAt, got.DueAt = want.DueAt.UTC(), got.DueAt.UTC()
+	require.Equal(w, want, got, "a Change must have every field of its record")
+	return reported
 }
 
 func (s suite) watch() {
@@ -106,7 +92,7 @@ func (s suite) watchOvertaken() {
 		w.expect(rec, "Watch must report a Create")
 		rec = s.end(rec)
 		overtake(rec)
-		w.until("Watch must report a change, or that it may have missed one, even if "+rule, func(c driver.Change) bool {
+		until(s, w.changes, "Watch must report a change, or that it may have missed one, even if "+rule, func(c driver.Change) bool {
 			return c == driver.Change{} || c.ID == rec.ID && c.Version >= rec.Version
 		})
 	}
