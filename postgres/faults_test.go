@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"runtime/pprof"
 	"strings"
@@ -136,11 +137,15 @@ func TestAReplicaThatFreezesAsItQueuesStopsNoOtherTask(t *testing.T) {
 	var inTransaction int
 	atEachRead(t, config, func(store driver.Store) { _, _ = use(store) }, func() { // a freeze may fail it
 		time.Sleep(50 * time.Millisecond) // for the server to answer
-		open := count(t, admin, idle)
+		var open []int
+		require.NoError(t, admin.QueryRow(t.Context(), "SELECT array_agg(pid) FROM "+idle).Scan(&open))
 		_, err := use(other)
 		require.NoError(t, err)
-		assert.GreaterOrEqual(t, count(t, admin, idle), open, "the other replica must not have waited for the server to end the transaction")
-		if inTransaction += open; inTransaction == 1 {
+		for _, pid := range open { // it may have committed since, but the server ends a transaction by ending its session
+			assert.Equal(t, 1, count(t, admin, fmt.Sprint("pg_stat_activity WHERE pid = ", pid)),
+				"the other replica must not have waited for the server to end the transaction")
+		}
+		if inTransaction += len(open); inTransaction == 1 {
 			awaitCount(t, admin, 0, idle)
 		}
 	})

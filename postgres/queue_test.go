@@ -34,6 +34,15 @@ func queue(tb testing.TB, store driver.Store, owner, tool string) string {
 	return rec.ID
 }
 
+// backlog queues tasks one at a time, since a batch that overtakes a slow one may repeat its turns.
+func backlog(tb testing.TB, store driver.Store, tasks int, owner, tool string) (ids []string) {
+	tb.Helper()
+	for range tasks {
+		ids = append(ids, queue(tb, store, owner, tool))
+	}
+	return ids
+}
+
 // A workerSetup has defaults for all that it leaves out.
 type workerSetup struct {
 	namespace   string
@@ -116,28 +125,25 @@ func jobsOf(t *testing.T, pool *pgxpool.Pool) []*rivertype.JobRow {
 }
 
 func TestTwoBacklogsTakeTurnsOnWorkersWithDifferentTools(t *testing.T) {
-	store := open(t, connect(t, database(t)))
-	backlog := func(owner, tool string) {
-		for range 100 { // one at a time, since a batch that overtakes a slow one may repeat its turns
-			queue(t, store, owner, tool)
-		}
-	}
-	backlog("A", "fast")
-	backlog("C", "slow")
+	pool := connect(t, database(t))
+	store := open(t, pool)
+	backlog(t, store, 100, "A", "fast")
+	backlog(t, store, 100, "C", "slow")
 	fast := startWorker(t, store, workerSetup{tools: []string{"fast", "idle"}})
 	slow := startWorker(t, store, workerSetup{tools: []string{"slow"}})
 	slow.owners(t, 2)
 	fast.owners(t, 50)
 
-	backlog("B", "fast")
-	backlog("D", "slow")
+	backlog(t, store, 100, "B", "fast")
+	backlog(t, store, 100, "D", "slow")
 	queue(t, store, "C", "fast")
 	assert.Regexp(t, "^A{1,3}(BA){0,3}B?C(BA|AB){3}", fast.owners(t, 16), "a backlog for one worker must not count against its owner with another")
 	assert.Regexp(t, "^C{1,3}(DC){5}", slow.owners(t, 14))
 
 	// Nothing is queued for this tool, so only the worker knows which turn it has reached.
-	time.Sleep(2 * time.Second)
-	backlog("E", "idle")
+	awaitCount(t, pool, 1, `mcptasks.workers w WHERE cardinality(tool_keys) = 2
+		AND turn + 8 >= (SELECT min(turn) FROM mcptasks.queue WHERE tool_key = ANY (w.tool_keys))`)
+	backlog(t, store, 100, "E", "idle")
 	served := fast.owners(t, 40)
 	for _, owner := range []string{"A", "B", "E"} {
 		assert.GreaterOrEqual(t, strings.Count(served, owner), 8, served)
@@ -159,14 +165,10 @@ func TestABacklogOverManyToolsHoldsUpNobody(t *testing.T) {
 
 func TestWhatIsLeftOfACancelledBacklogHoldsUpNobody(t *testing.T) {
 	store := open(t, connect(t, database(t)))
-	together(100, func(int) { queue(t, store, "A", "export") })
+	backlog(t, store, 100, "A", "export")
 	w := startWorker(t, store, workerSetup{tools: []string{"export", "import"}})
 	w.owners(t, 1)
-	var ids []string
-	for range 100 {
-		ids = append(ids, queue(t, store, "C", "import"))
-	}
-	for _, id := range ids[:99] {
+	for _, id := range backlog(t, store, 100, "C", "import")[:99] {
 		_, err := move(t.Context(), store, id, driver.PhaseEnded)
 		require.NoError(t, err)
 	}
@@ -177,7 +179,8 @@ func TestWhatIsLeftOfACancelledBacklogHoldsUpNobody(t *testing.T) {
 func TestAWorkerThatHasStoppedSetsNobodysTurn(t *testing.T) {
 	pool := connect(t, database(t))
 	store := open(t, pool)
-	together(100, func(int) { queue(t, store, "A", "slow"); queue(t, store, "C", "fast") })
+	backlog(t, store, 100, "A", "slow")
+	backlog(t, store, 100, "C", "fast")
 	old := startWorker(t, store, workerSetup{tools: []string{"export", "fast"}})
 	old.owners(t, 100)
 	awaitCount(t, pool, 1, "mcptasks.workers WHERE turn > 50")
@@ -191,7 +194,7 @@ func TestAWorkerThatHasStoppedSetsNobodysTurn(t *testing.T) {
 
 func TestAStreamOfNewOwnersDoesNotStarveABacklog(t *testing.T) {
 	store := open(t, connect(t, database(t)))
-	together(50, func(int) { queue(t, store, "A", "export") })
+	backlog(t, store, 50, "A", "export")
 	w, served := startWorker(t, store, workerSetup{}), ""
 	for i := range 30 {
 		queue(t, store, fmt.Sprint(i), "export")
@@ -204,7 +207,7 @@ func TestAStreamOfNewOwnersDoesNotStarveABacklog(t *testing.T) {
 func TestTheTaskOfADeadWorkerIsOfferedAgain(t *testing.T) {
 	pgtest.URL(t) // keeps the server between subtests
 	t.Parallel()
-	for name, backlog := range map[string]int{"to an idle worker": 0, "to one that is never idle": 2000} {
+	for name, waiting := range map[string]int{"to an idle worker": 0, "to one that is never idle": 2000} {
 		t.Run(name, func(t *testing.T) {
 			store, fetched := open(t, connect(t, database(t))), make(chan string, 1)
 			id := queue(t, store, "ann", "export")
@@ -214,11 +217,11 @@ func TestTheTaskOfADeadWorkerIsOfferedAgain(t *testing.T) {
 				return false
 			}})
 			require.Equal(t, id, next(t, fetched))
-			together(backlog, func(int) { queue(t, store, "ann", "export") })
+			together(waiting, func(int) { queue(t, store, "ann", "export") })
 
 			w := startWorker(t, store, workerSetup{lease: 400 * time.Millisecond})
 			for passed := 0; next(t, w.claimed).ID != id; passed++ {
-				require.Less(t, passed, backlog/2, "it must keep its turn")
+				require.Less(t, passed, waiting/2, "it must keep its turn")
 				time.Sleep(tick)
 			}
 		})
@@ -226,18 +229,32 @@ func TestTheTaskOfADeadWorkerIsOfferedAgain(t *testing.T) {
 }
 
 func TestTasksThatOnlyWaitAreNotOfferedAgain(t *testing.T) {
-	pool := connect(t, database(t))
-	store := open(t, pool)
-	for range 10 {
-		queue(t, store, "ann", "export")
-		queue(t, store, "ann", "nobody's")
+	const lease = 400 * time.Millisecond
+	var looks atomic.Int64
+	config := database(t)
+	config.ConnConfig.Tracer = tracer(func(args []any) {
+		if slices.Contains(args, any(lease)) { // only a look for lost tasks passes it
+			looks.Add(1)
+		}
+	})
+	awaitLooks := func(more int64) {
+		want := looks.Load() + more
+		await(t, "looks for lost tasks", func() bool { return looks.Load() >= want })
 	}
+	pool := connect(t, config)
+	store := open(t, pool)
+	backlog(t, store, 10, "ann", "export")
+	backlog(t, store, 10, "ann", "nobody's")
+	startWorker(t, store, workerSetup{lease: lease, concurrency: 2})
+	awaitCount(t, pool, 2, "mcptasks.tasks WHERE phase = 'held'")
+	awaitLooks(3) // a worker that was slow to start has had room, and rightly offers its tasks again
+
 	last := slices.MaxFunc(jobsOf(t, pool), func(a, b *rivertype.JobRow) int { return cmp.Compare(a.ID, b.ID) }).ID
-	startWorker(t, store, workerSetup{lease: 400 * time.Millisecond, concurrency: 2})
-	time.Sleep(2 * time.Second)
+	awaitLooks(6)
 	for _, job := range jobsOf(t, pool) {
 		assert.LessOrEqual(t, job.ID, last)
 	}
+	assert.GreaterOrEqual(t, count(t, pool, "mcptasks.queue WHERE offers = 1"), 10, "the tasks of other tools must be left alone")
 }
 
 func TestAJobMayBeDeletedOrCancelledByHand(t *testing.T) {
