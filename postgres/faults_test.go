@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"runtime/pprof"
 	"strings"
@@ -134,18 +133,18 @@ func TestAReplicaThatFreezesAsItQueuesStopsNoOtherTask(t *testing.T) {
 		})
 	}
 	const idle = "pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'"
+	const blocking = idle + " AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE datname = current_database())"
 	var inTransaction int
 	atEachRead(t, config, func(store driver.Store) { _, _ = use(store) }, func() { // a freeze may fail it
 		time.Sleep(50 * time.Millisecond) // for the server to answer
-		var open []int
-		require.NoError(t, admin.QueryRow(t.Context(), "SELECT array_agg(pid) FROM "+idle).Scan(&open))
-		_, err := use(other)
-		require.NoError(t, err)
-		for _, pid := range open { // it may have committed since, but the server ends a transaction by ending its session
-			assert.Equal(t, 1, count(t, admin, fmt.Sprint("pg_stat_activity WHERE pid = ", pid)),
-				"the other replica must not have waited for the server to end the transaction")
-		}
-		if inTransaction += len(open); inTransaction == 1 {
+		open, used := count(t, admin, idle), make(chan error, 1)
+		go func() { _, err := use(other); used <- err }()
+		await(t, "the other replica", func() bool {
+			require.Zero(t, count(t, admin, blocking), "the other replica must not wait for the server to end the transaction")
+			return len(used) > 0
+		})
+		require.NoError(t, <-used)
+		if inTransaction += open; inTransaction == 1 {
 			awaitCount(t, admin, 0, idle)
 		}
 	})
