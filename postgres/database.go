@@ -132,7 +132,7 @@ func (q query) each(dest []any, f func()) {
 	})
 }
 
-// ended returns all the statements, to be sent.
+// ended returns the statements to send, with a COMMIT if begin has added a BEGIN.
 func (t *transaction) ended() *pgx.Batch {
 	if t.db.strict {
 		t.Queue("COMMIT")
@@ -159,7 +159,9 @@ func (t *transaction) commit(ctx context.Context) error {
 
 // write is like commit, but waits for the server's answer. It is for the goroutine of a batcher.
 func (t *transaction) write(ctx context.Context) error {
-	return t.db.write(ctx, nil, func(ctx context.Context, conn *pgx.Conn) error { return conn.SendBatch(ctx, t.ended()).Close() })
+	return t.db.write(ctx, nil, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.SendBatch(ctx, t.ended()).Close()
+	})
 }
 
 // exec sends one statement; see send.

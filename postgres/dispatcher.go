@@ -174,7 +174,8 @@ func (d *dispatcher) publish(ctx context.Context) error {
 	if len(d.toolKeys) == 0 || !due && max(turn-d.publishedTurn, d.publishedTurn-turn) < turnSlack {
 		return nil
 	}
-	err := d.db.exec(ctx, `INSERT INTO mcptasks.workers (name, namespace_key, tool_keys, turn, expires_at) VALUES ($1, $2, $3, $4, now() + $5::interval)
+	err := d.db.exec(ctx, `INSERT INTO mcptasks.workers (name, namespace_key, tool_keys, turn, expires_at)
+		VALUES ($1, $2, $3, $4, now() + $5::interval)
 		ON CONFLICT (name) DO UPDATE SET tool_keys = excluded.tool_keys, turn = excluded.turn, expires_at = excluded.expires_at`,
 		d.name, key(d.worker.Namespace), d.toolKeys, turn, leasesToExpiry*d.worker.Lease)
 	if err != nil {

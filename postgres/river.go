@@ -15,6 +15,8 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 )
 
+// This file is how a dispatcher sets up its River clients, and replaces them.
+
 // These are how often River asks for jobs when it hears of them anyway, when
 // it should but does not, and when it has been told not to listen.
 const listeningPoll, deafPoll, poolerPoll = 10 * time.Second, time.Second, 50 * time.Millisecond

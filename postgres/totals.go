@@ -125,7 +125,8 @@ func (s *totals) Erase(ctx context.Context, namespace string, ids []string) erro
 
 // Announce implements [driver.Store].
 func (s *totals) Announce(ctx context.Context, namespace string, p driver.Process, ttl time.Duration) error {
-	err := s.db.exec(ctx, `INSERT INTO mcptasks.processes (namespace_key, name, tools, expires_at) VALUES ($1, $2, coalesce($3::text[], '{}'), now() + $4::interval)
+	err := s.db.exec(ctx, `INSERT INTO mcptasks.processes (namespace_key, name, tools, expires_at)
+		VALUES ($1, $2, coalesce($3::text[], '{}'), now() + $4::interval)
 		ON CONFLICT (namespace_key, name) DO UPDATE SET tools = excluded.tools, expires_at = excluded.expires_at`,
 		key(namespace), p.Name, p.Tools, ttl)
 	return failure("announcing a process", err)
