@@ -7,8 +7,8 @@ require (
 	github.com/dbos-inc/dbos-transact-golang v1.9.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/mark3labs/mcp-go v1.10.0
-	github.com/mcptasks/mcptasks v0.0.0-20261231052826-e6dc13d4ec2c
-	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231052826-e6dc13d4ec2c
+	github.com/mcptasks/mcptasks v0.0.0-20261231064938-5ed24c084e14
+	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231064938-5ed24c084e14
 	golang.org/x/sync v0.25.0
 )
 
