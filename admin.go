@@ -35,7 +35,7 @@ type Info struct {
 
 // Info returns how m is set up now.
 func (m *Manager) Info() Info {
-	return Info{Namespace: m.repo.Namespace, OwnerHeaders: slices.Clone(m.ownerHeaders), Tools: m.bridge.TaskTools(context.Background())}
+	return Info{Namespace: m.setUp.Namespace, OwnerHeaders: slices.Clone(m.setUp.OwnerHeaders), Tools: m.bridge.TaskTools(context.Background())}
 }
 
 // Get returns a task with its questions or outcome, or [ErrNotFound].

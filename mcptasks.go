@@ -32,9 +32,10 @@ type Manager struct {
 	repo   *repo.Repo
 	bridge *bridge.Bridge
 
-	ownerHeaders []string
-	started      sync.Once
-	ready        <-chan struct{}
+	// setUp is the part of [Info] that the options fix.
+	setUp   *Info
+	started sync.Once
+	ready   <-chan struct{}
 }
 
 // New returns a manager with a memory store and safe limits, unless opts say
@@ -48,7 +49,8 @@ func New(opts ...Option) *Manager {
 	limits := (*task.Limits)(&c.limits)
 	m := &Manager{
 		repo:   repo.New(c.store, c.namespace, c.keys, &monitor.Monitor{Logger: c.logger, Tracer: c.tracer, Propagator: c.propagator}),
-		bridge: bridge.New(c.logger, limits.AnswerBytes), ownerHeaders: c.ownerHeaders,
+		bridge: bridge.New(c.logger, limits.AnswerBytes),
+		setUp:  &Info{Namespace: c.namespace, OwnerHeaders: c.ownerHeaders},
 	}
 	repo.CallHooks(m.repo, c.hooks)
 	m.tools = &runner.Tools{
