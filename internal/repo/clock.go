@@ -16,8 +16,8 @@ type clock struct {
 	learned time.Time
 }
 
-// learn takes a time that the store has told since it was asked.
-func (c *clock) learn(stored, asked time.Time) {
+// learnTime takes a time that the store has told since it was asked.
+func (c *clock) learnTime(stored, asked time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.learned = time.Now()
@@ -43,8 +43,8 @@ func (c *clock) Until(t time.Time) time.Duration {
 	return t.Sub(c.Now())
 }
 
-// age returns how long ago the store last told its time.
-func (c *clock) age() time.Duration {
+// clockAge returns how long ago the store last told its time.
+func (c *clock) clockAge() time.Duration {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return time.Since(c.learned)

@@ -23,7 +23,7 @@ func TestEventsPastTheLimitAreDropped(t *testing.T) {
 		delivered++
 	}})
 	for range 100_002 {
-		r.bus.publish(News{driver.Change{ID: "t"}, &task.Task{}, InputRequired})
+		r.publish(News{driver.Change{ID: "t"}, &task.Task{}, InputRequired})
 	}
 	close(stuck)
 	require.NoError(t, r.Life.Idle(t.Context()))

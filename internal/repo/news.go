@@ -42,7 +42,7 @@ func (b *bus) publish(n News) {
 	for _, subscriber := range b.subscribers {
 		subscriber(n)
 	}
-	b.watchers.wake(n)
+	b.wake(n)
 }
 
 // An expectedEvent holds the position of a write that is under way.
@@ -56,7 +56,7 @@ type expectedEvent struct {
 	news                *News
 }
 
-func (b *bus) expect(id string, version int64) *expectedEvent {
+func (b *bus) expectEvent(id string, version int64) *expectedEvent {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e, queue := &expectedEvent{bus: b, id: id, version: version}, b.expected[id]

@@ -52,7 +52,7 @@ type reading struct {
 	err    error
 }
 
-func (s *sharedReads) changed(n News) {
+func (s *sharedReads) outdateReads(n News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if rs := s.byID[n.ID]; rs != nil {

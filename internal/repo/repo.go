@@ -64,8 +64,8 @@ func New(store driver.Store, namespace string, keys [][]byte, m *monitor.Monitor
 		Process: fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:6])),
 		vault:   newVault(keys), LargeReads: make(async.Semaphore, 4),
 	}
-	r.sharedReads.repo = r
-	r.Subscribe(func(n News) { count(m, n) }, r.sharedReads.changed) // before the watchers, whose reads must not be stale
+	r.sharedReads = sharedReads{repo: r}
+	r.Subscribe(func(n News) { count(m, n) }, r.outdateReads) // before the watchers, whose reads must not be stale
 	return r
 }
 
@@ -121,9 +121,9 @@ func Retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
 
 // SetClock asks the store for its time, unless a write has told it within maxAge.
 func (r *Repo) SetClock(ctx context.Context, maxAge time.Duration) {
-	if asked := time.Now(); r.clock.age() >= maxAge {
+	if asked := time.Now(); r.clockAge() >= maxAge {
 		if now, err := callStore(ctx, r, "tell the time", Timeout, r.store.Now); err == nil {
-			r.clock.learn(now, asked)
+			r.learnTime(now, asked)
 		}
 	}
 }
@@ -131,7 +131,7 @@ func (r *Repo) SetClock(ctx context.Context, maxAge time.Duration) {
 // Create stores a new task. If another has its ID or its key, it returns that and [driver.ErrExists].
 func (r *Repo) Create(ctx context.Context, t *task.Task, journal [][]byte, quota driver.Quota) (*task.Task, error) {
 	t.Namespace = r.Namespace
-	event := r.bus.expect(t.ID, 1)
+	event := r.expectEvent(t.ID, 1)
 	defer event.drop()
 	asked := time.Now()
 	timeout := Timeout + time.Duration(t.JournalBytes>>20)*time.Second/2 // a rerun brings a whole journal
@@ -144,7 +144,7 @@ func (r *Repo) Create(ctx context.Context, t *task.Task, journal [][]byte, quota
 	} else if err != nil {
 		return nil, err
 	}
-	r.clock.learn(rec.CreatedAt, asked)
+	r.learnTime(rec.CreatedAt, asked)
 	created := r.vault.task(rec)
 	event.announce(News{created.Change(), created, Created})
 	return created, nil
@@ -223,7 +223,7 @@ type update struct {
 
 func (u *update) apply(e *driver.Edit) error {
 	r, before := u.repo, e.Record
-	r.clock.learn(e.Now, u.asked)
+	r.learnTime(e.Now, u.asked)
 	u.expected.drop()
 	d := task.Draft{Task: *r.vault.task(before), Now: e.Now}
 	if u.refusal, u.event, u.expected = u.edit.Apply(&d), "", nil; u.refusal != nil {
@@ -234,7 +234,7 @@ func (u *update) apply(e *driver.Edit) error {
 	e.ClearJournal, e.Places, e.Quiet = d.ClearJournal, d.Places, d.Quiet
 	d.Version++
 	if u.task, u.event = &d.Task, eventOf(&before, &d.Record); u.event != "" {
-		u.expected = r.bus.expect(d.ID, d.Version)
+		u.expected = r.expectEvent(d.ID, d.Version)
 	}
 	return nil
 }
@@ -245,7 +245,7 @@ func (r *Repo) announceIfWritten(ended *task.Task) {
 	defer cancel()
 	t, err := Retry(ctx, func() (*task.Task, error) { return r.Load(r.Life.Alive, ended.ID) })
 	if err == nil && t.Stage == ended.Stage && t.UpdatedAt.Equal(ended.UpdatedAt) {
-		r.bus.expect(t.ID, t.Version).announce(News{t.Change(), t, Ended})
+		r.expectEvent(t.ID, t.Version).announce(News{t.Change(), t, Ended})
 	}
 }
 
@@ -318,7 +318,7 @@ func (r *Repo) Renew(ctx context.Context, held []driver.Lease, lease, timeout ti
 		return r.store.Renew(ctx, r.Namespace, held, lease)
 	})
 	for _, l := range renewed { // the version reveals an answer whose notification was lost
-		r.bus.publish(News{Change: driver.Change{ID: l.ID, Phase: driver.PhaseHeld, Epoch: l.Epoch, Version: l.Version}})
+		r.publish(News{Change: driver.Change{ID: l.ID, Phase: driver.PhaseHeld, Epoch: l.Epoch, Version: l.Version}})
 	}
 	return renewed, err
 }
@@ -365,7 +365,7 @@ func (r *Repo) NextInLine(ctx context.Context, tool string, perOwner int) (strin
 
 // Listen passes on the changes of every process, until ctx ends or the store fails.
 func (r *Repo) Listen(ctx context.Context) error {
-	return r.store.Watch(ctx, r.Namespace, func(c driver.Change) { r.bus.publish(News{Change: c}) })
+	return r.store.Watch(ctx, r.Namespace, func(c driver.Change) { r.publish(News{Change: c}) })
 }
 
 // Dispatch is [driver.Store.Dispatch]. Like Listen it lasts, so its caller deals with its error.
