@@ -83,7 +83,7 @@ func (r *Runner) takeOver(t *task.Task, lapse task.Transition) {
 func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt, t *task.Task, err error) {
 	r.Life.Handlers.Enter()
 	defer r.Life.Handlers.Leave()
-	if r.Life.Stopping() || !r.beginClaim(id) {
+	if !r.beginClaim(id) {
 		r.workers.Release()
 		return nil, nil, errCannotRun
 	}
@@ -129,24 +129,40 @@ func (r *Runner) claim(id string, alone bool, first task.Transition) (a *Attempt
 	return a, t, nil
 }
 
-// beginClaim reports false if this process is already claiming the task.
+// A pendingClaim is one whose write is under way.
+type pendingClaim struct {
+	// news is the latest of its task, and the runner's lock guards it.
+	news repo.News
+	over chan struct{}
+}
+
+// beginClaim waits until this process has no other claim on the task, since that one may come to
+// nothing. It reports false in a shutdown.
 func (r *Runner) beginClaim(id string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, claiming := r.claims[id]
-	if !claiming {
-		r.claims[id] = repo.News{}
+	for !r.Life.Stopping() {
+		r.mu.Lock()
+		other := r.claims[id]
+		if other == nil {
+			r.claims[id] = &pendingClaim{over: make(chan struct{})}
+		}
+		r.mu.Unlock()
+		if other == nil {
+			return true
+		}
+		<-other.over
 	}
-	return !claiming
+	return false
 }
 
 // endClaim tracks the attempt, if there is one, and returns the latest news of its task.
 func (r *Runner) endClaim(id string, a *Attempt) repo.News {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer delete(r.claims, id)
+	claim := r.claims[id]
+	delete(r.claims, id)
+	close(claim.over)
 	if a != nil {
 		r.attempts[id] = a
 	}
-	return r.claims[id]
+	return claim.news
 }

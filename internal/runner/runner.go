@@ -73,8 +73,7 @@ type Runner struct {
 
 	mu       sync.RWMutex
 	attempts map[string]*Attempt
-	// claims holds the latest news of each task that this process is claiming.
-	claims map[string]repo.News
+	claims   map[string]*pendingClaim
 }
 
 // New returns a runner that hears its repository's news. Its jobs wait for Start.
@@ -87,7 +86,7 @@ func New(c Config) *Runner {
 		},
 		config: c, tick: max(min(c.Lease, c.Limits.RunTime)/10, 5*time.Millisecond),
 		workers: make(async.Semaphore, c.Workers), budget: budget{limit: c.Limits.RequestMemory},
-		attempts: map[string]*Attempt{}, claims: map[string]repo.News{},
+		attempts: map[string]*Attempt{}, claims: map[string]*pendingClaim{},
 	}
 	r.renewer = &renewer{Runner: r, doubt: async.NewWakeup()}
 	r.alarms = &alarms{Runner: r, woken: async.NewWakeup()}
@@ -223,8 +222,8 @@ func (r *Runner) Keeps(id string) bool {
 
 func (r *Runner) changed(n repo.News) {
 	r.mu.Lock()
-	if last, claiming := r.claims[n.ID]; claiming && n.Version > last.Version {
-		r.claims[n.ID] = n
+	if claim := r.claims[n.ID]; claim != nil && n.Version > claim.news.Version {
+		claim.news = n
 	}
 	a := r.attempts[n.ID]
 	r.mu.Unlock()

@@ -401,3 +401,29 @@ func TestTroubleAtADeploy(t *testing.T) {
 		assert.Equal(t, []string{"submit"}, f.effects.all())
 	})
 }
+
+func TestAWorkerThatLosesATakeoverRunsTheTaskWithoutAPause(t *testing.T) {
+	bubble(t, "the queue offers it while the worker's own write is on its way", func(t *testing.T) {
+		var taken, resumed list[time.Time]
+		f := newFleet(t)
+		f.work = func(ctx context.Context) (*mcp.CallToolResult, error) {
+			resumed.add(time.Now())
+			return unless(linger(ctx, time.Hour), "done")
+		}
+		old := f.add()
+		old.p.start("work", nil)
+		old.cable.Cut(true)
+		front, worker := f.add(mcptasks.WithWorkers(0)), f.add()
+		front.cable.Inflict(faulty.ArrivesLate(time.Millisecond), "Update")
+		worker.cable.Inflict(faulty.ArrivesLate(10*time.Millisecond), "Update")
+		front.tasks.Measure(func(m mcptasks.Measurement) {
+			if m.Kind == mcptasks.MeasureTakeover {
+				taken.add(time.Now())
+			}
+		})
+		pass(15 * time.Second)
+		require.Len(t, taken.all(), 1)
+		require.Len(t, resumed.all(), 2)
+		assert.Less(t, resumed.all()[1].Sub(taken.all()[0]), 20*time.Millisecond, "which is two writes")
+	})
+}
