@@ -63,10 +63,10 @@ require (
 
 require (
 	github.com/google/jsonschema-go v0.4.2 // indirect
-	github.com/mcptasks/mcptasks v0.0.0-20261231071544-35d5e412d543
-	github.com/mcptasks/mcptasks/otel v0.0.0-20261231071544-35d5e412d543
-	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231071544-35d5e412d543
-	github.com/mcptasks/mcptasks/sqlite v0.0.0-20261231071544-35d5e412d543
+	github.com/mcptasks/mcptasks v0.0.0-20261231074659-9e95f1b1d1b4
+	github.com/mcptasks/mcptasks/otel v0.0.0-20261231074659-9e95f1b1d1b4
+	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231074659-9e95f1b1d1b4
+	github.com/mcptasks/mcptasks/sqlite v0.0.0-20261231074659-9e95f1b1d1b4
 	github.com/spf13/cast v1.7.1 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
 	go.opentelemetry.io/otel/exporters/prometheus v0.69.0

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/mark3labs/mcp-go v1.6.0
-	github.com/mcptasks/mcptasks v0.0.0-20261231071544-35d5e412d543
+	github.com/mcptasks/mcptasks v0.0.0-20261231074659-9e95f1b1d1b4
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.47.0
 	go.opentelemetry.io/otel/metric v1.47.0

@@ -8,7 +8,7 @@ require (
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
-	github.com/mcptasks/mcptasks v0.0.0-20261231071544-35d5e412d543
+	github.com/mcptasks/mcptasks v0.0.0-20261231074659-9e95f1b1d1b4
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/google/uuid v1.6.0
 	github.com/mark3labs/mcp-go v1.6.0
-	github.com/mcptasks/mcptasks v0.0.0-20261231071544-35d5e412d543
+	github.com/mcptasks/mcptasks v0.0.0-20261231074659-9e95f1b1d1b4
 	github.com/stretchr/testify v1.11.1
 	golang.org/x/sys v0.49.0
 	modernc.org/sqlite v1.63.0

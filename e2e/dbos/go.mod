@@ -7,8 +7,8 @@ require (
 	github.com/dbos-inc/dbos-transact-golang v1.9.0
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/mark3labs/mcp-go v1.10.0
-	github.com/mcptasks/mcptasks v0.0.0-20261231071544-35d5e412d543
-	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231071544-35d5e412d543
+	github.com/mcptasks/mcptasks v0.0.0-20261231074659-9e95f1b1d1b4
+	github.com/mcptasks/mcptasks/postgres v0.0.0-20261231074659-9e95f1b1d1b4
 	golang.org/x/sync v0.25.0
 )
 
